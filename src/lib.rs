@@ -1,0 +1,1 @@
+//! Keeps a host connected to its Model Context Protocol servers.
