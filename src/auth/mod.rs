@@ -1,0 +1,5 @@
+//! OAuth and token storage.
+
+/// What the host plugs into OAuth.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Hooks {}

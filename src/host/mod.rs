@@ -1,0 +1,68 @@
+//! What a host says about itself, once for all of its servers.
+
+#[cfg(feature = "http")]
+mod http;
+#[cfg(feature = "oauth")]
+mod oauth;
+#[cfg(feature = "stdio")]
+mod stdio;
+
+use std::{fmt, path::PathBuf, sync::Arc};
+
+use crate::settings::{StateDir, Surroundings};
+
+/// The program that uses the servers: its name, its handlers, and its hooks into the transports.
+///
+/// Clones are cheap, and one value serves any number of servers.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Host(Arc<Parts>);
+
+#[derive(Clone, Default)]
+pub(crate) struct Parts {
+    pub surroundings: Surroundings,
+    #[cfg(feature = "stdio")]
+    pub stdio: crate::transports::stdio::Hooks,
+    #[cfg(feature = "http")]
+    pub http: crate::transports::http::Hooks,
+}
+
+impl Host {
+    /// Keeps the process ledger, tokens and the tool cache here, not in the user's state directory.
+    pub fn state_dir(self, directory: impl Into<PathBuf>) -> Self {
+        self.with(|parts| parts.surroundings.state_dir = StateDir::At(directory.into()))
+    }
+
+    /// Writes nothing to disk: no process ledger, no tool cache, and tokens in memory only.
+    pub fn without_state_dir(self) -> Self {
+        self.with(|parts| parts.surroundings.state_dir = StateDir::Off)
+    }
+
+    /// The working directory of stdio servers that name none.
+    pub fn default_cwd(self, directory: impl Into<PathBuf>) -> Self {
+        self.with(|parts| parts.surroundings.default_cwd = Some(directory.into()))
+    }
+
+    /// Resolves the variables that settings name, in place of the process's environment.
+    pub fn variables(
+        self,
+        resolve: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|parts| parts.surroundings.resolver = Some(Arc::new(resolve)))
+    }
+
+    pub(crate) fn parts(&self) -> &Parts {
+        &self.0
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Parts)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+}
+
+impl fmt::Debug for Host {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Host").field("surroundings", &self.0.surroundings).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,1 @@
+//! The oauth methods of the builder.

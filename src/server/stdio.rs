@@ -1,0 +1,1 @@
+//! The stdio methods of the builder.

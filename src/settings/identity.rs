@@ -1,0 +1,36 @@
+use std::fmt;
+
+use hmac_sha256::Hash;
+
+/// A digest of everything that decides which server a connection reaches, and as whom.
+///
+/// Two servers with one identity can share a connection. It reveals no secret, and displays as
+/// 64 hexadecimal digits.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Identity([u8; 32]);
+
+impl Identity {
+    /// Digests labelled inputs. Order matters, so sort those that have none.
+    pub(crate) fn of<V: AsRef<[u8]>>(inputs: impl IntoIterator<Item = (&'static str, V)>) -> Self {
+        let mut digest = Hash::new();
+        for (label, value) in inputs {
+            for part in [label.as_bytes(), value.as_ref()] {
+                digest.update((part.len() as u64).to_be_bytes());
+                digest.update(part);
+            }
+        }
+        Self(digest.finalize())
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Identity({self})")
+    }
+}

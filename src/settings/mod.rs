@@ -1,0 +1,107 @@
+//! A server's settings, as plain data.
+
+#[cfg(feature = "http")]
+pub(crate) mod http;
+mod identity;
+#[cfg(feature = "oauth")]
+pub(crate) mod oauth;
+mod secret;
+#[cfg(feature = "stdio")]
+pub(crate) mod stdio;
+mod surroundings;
+
+use std::time::Duration;
+
+pub use identity::Identity;
+pub(crate) use secret::{Secret, Secrets};
+pub(crate) use surroundings::{StateDir, Surroundings};
+
+use crate::policy::Policy;
+
+/// Everything that a config entry can say. Equal settings can keep one connection over a reload.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Settings {
+    pub name: String,
+    #[cfg(feature = "stdio")]
+    pub stdio: stdio::StdioSettings,
+    #[cfg(feature = "http")]
+    pub http: http::HttpSettings,
+    #[cfg(feature = "oauth")]
+    pub oauth: oauth::OAuthSettings,
+    pub protocol: ProtocolMode,
+    pub sampling: SamplingLimits,
+    pub elicitation: ElicitationLimits,
+    pub max_message_bytes: usize,
+    pub connect_timeout: Duration,
+    pub timeout: Duration,
+    pub keepalive_timeout: Duration,
+    pub max_concurrent_calls: usize,
+    pub policy: Policy,
+    pub enabled: bool,
+    pub lazy: bool,
+    /// Globs. `None` lets every tool in; an empty list, none.
+    pub include_tools: Option<Vec<String>>,
+    pub exclude_tools: Vec<String>,
+    /// Values to scrub besides those that the transports know, such as expanded variables.
+    pub secrets: Vec<Secret>,
+}
+
+impl Settings {
+    pub fn new(name: String) -> Self {
+        Self {
+            name,
+            #[cfg(feature = "stdio")]
+            stdio: Default::default(),
+            #[cfg(feature = "http")]
+            http: Default::default(),
+            #[cfg(feature = "oauth")]
+            oauth: Default::default(),
+            protocol: ProtocolMode::Auto,
+            sampling: SamplingLimits {
+                enabled: true,
+                timeout: Duration::from_secs(30),
+                max_rpm: 10,
+                max_tokens_cap: 4096,
+            },
+            elicitation: ElicitationLimits { enabled: true, timeout: Duration::from_secs(300) },
+            max_message_bytes: 10 << 20,
+            connect_timeout: Duration::from_secs(60),
+            timeout: Duration::from_secs(300),
+            keepalive_timeout: Duration::from_secs(30),
+            max_concurrent_calls: 1024,
+            policy: Policy::new(),
+            enabled: true,
+            lazy: false,
+            include_tools: None,
+            exclude_tools: Vec::new(),
+            secrets: Vec::new(),
+        }
+    }
+}
+
+/// Which era of the protocol to try first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ProtocolMode {
+    /// `initialize`, then `server/discover` if that is refused.
+    #[default]
+    Auto,
+    /// `server/discover`, then `initialize` if the server is not a stateless one.
+    Stateless,
+    /// `initialize` alone.
+    Legacy,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct SamplingLimits {
+    pub enabled: bool,
+    pub timeout: Duration,
+    pub max_rpm: u32,
+    pub max_tokens_cap: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ElicitationLimits {
+    pub enabled: bool,
+    pub timeout: Duration,
+}

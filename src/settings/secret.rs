@@ -1,0 +1,105 @@
+use std::{collections::VecDeque, fmt, sync::Arc};
+
+use crate::lock::Lock;
+
+/// Hiding shorter values, such as `1` or `yes`, would garble every message and protect nothing.
+const SHORTEST_SECRET_BYTES: usize = 4;
+/// Tokens rotate; a server can only echo the recent ones.
+const MAX_LEARNED: usize = 64;
+const PLACEHOLDER: &str = "[redacted]";
+
+/// Text that `Debug` does not show.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Secret(String);
+
+impl Secret {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(PLACEHOLDER)
+    }
+}
+
+/// The values to take out of any outside text before it enters an error or a log.
+///
+/// Clones share one list. Scrub before shortening, or half a secret survives.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Secrets(Arc<Lock<Known>>);
+
+#[derive(Debug, Default)]
+struct Known {
+    configured: Vec<Secret>,
+    learned: VecDeque<Secret>,
+}
+
+impl Secrets {
+    /// Hides a configured value for good.
+    pub fn keep(&self, value: &str) {
+        let mut known = self.0.lock();
+        for secret in forms(value) {
+            if !known.configured.contains(&secret) {
+                known.configured.push(secret);
+            }
+        }
+    }
+
+    /// Hides a value that changes, such as a token, until many newer ones have come.
+    #[cfg(feature = "http")]
+    pub fn learn(&self, value: &str) {
+        let mut known = self.0.lock();
+        for secret in forms(value) {
+            known.learned.retain(|other| *other != secret);
+            known.learned.push_front(secret);
+        }
+        known.learned.truncate(MAX_LEARNED);
+    }
+
+    pub fn scrub(&self, text: &str) -> String {
+        let known = self.0.lock();
+        let mut spans: Vec<_> = (known.configured.iter().chain(&known.learned))
+            .flat_map(|secret| text.match_indices(secret.expose()))
+            .map(|(start, found)| start..start + found.len())
+            .collect();
+        spans.sort_by_key(|span| span.start);
+        let (mut scrubbed, mut copied) = (String::new(), 0);
+        for span in spans {
+            if span.start >= copied {
+                scrubbed.extend([&text[copied..span.start], PLACEHOLDER]);
+            }
+            copied = copied.max(span.end);
+        }
+        scrubbed + &text[copied..]
+    }
+}
+
+/// The value, its lines, and what follows a scheme such as `Bearer`: a server may echo any of them.
+fn forms(value: &str) -> impl Iterator<Item = Secret> {
+    let credential = value.split_once(' ').map(|(_, rest)| rest).filter(|rest| !rest.contains(' '));
+    (value.lines().chain(credential))
+        .map(str::trim)
+        .filter(|form| form.len() >= SHORTEST_SECRET_BYTES)
+        .map(Secret::new)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlapping_secrets_and_bare_tokens_are_all_hidden() {
+        let secrets = Secrets::default();
+        for value in ["Bearer abcdef", "defghi", "1"] {
+            secrets.keep(value);
+        }
+        assert_eq!(secrets.scrub("1: abcdefghi, abcdef."), "1: [redacted], [redacted].");
+        assert!(!format!("{secrets:?}").contains("abcdef"));
+    }
+}

@@ -1,0 +1,43 @@
+use std::{fmt, path::PathBuf, sync::Arc};
+
+/// Finds the value of a variable by its name.
+pub(crate) type Resolver = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
+
+/// What the host decides about the machine that its servers run on.
+#[derive(Clone, Default)]
+pub(crate) struct Surroundings {
+    pub state_dir: StateDir,
+    /// For stdio servers that name no `cwd`.
+    pub default_cwd: Option<PathBuf>,
+    pub resolver: Option<Resolver>,
+}
+
+/// Where the process ledger, tokens and the tool cache live.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum StateDir {
+    /// The user's, as the operating system defines it.
+    #[default]
+    Usual,
+    At(PathBuf),
+    /// Nothing is written to disk.
+    Off,
+}
+
+impl Surroundings {
+    /// A variable that a server's settings name: from the host's resolver, else the environment.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        match &self.resolver {
+            Some(resolve) => resolve(name),
+            None => std::env::var(name).ok(),
+        }
+    }
+}
+
+impl fmt::Debug for Surroundings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Surroundings")
+            .field("state_dir", &self.state_dir)
+            .field("default_cwd", &self.default_cwd)
+            .finish_non_exhaustive()
+    }
+}

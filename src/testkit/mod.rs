@@ -1,0 +1,1 @@
+//! A scriptable server for tests.

@@ -1,0 +1,101 @@
+use std::{fmt, pin::Pin, sync::Arc};
+
+use super::{Inbox, Outgoing};
+use crate::{
+    clock::Clock,
+    policy::Failure,
+    settings::{Identity, Secrets, Settings, Surroundings},
+};
+
+pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// The launch or the dial. Dropping it leaves nothing behind.
+pub(crate) type Opening = BoxFuture<'static, Result<Arc<dyn Channel>, Failure>>;
+
+/// How a server is reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TransportKind {
+    /// A child process.
+    Stdio,
+    /// Streamable HTTP.
+    Http,
+    /// The HTTP+SSE transport of revision 2024-11-05.
+    Sse,
+    /// The host's own byte stream or transport.
+    Custom,
+}
+
+impl fmt::Display for TransportKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Stdio => "stdio",
+            Self::Http => "http",
+            Self::Sse => "sse",
+            Self::Custom => "custom",
+        })
+    }
+}
+
+/// What a connector is built from. It lasts as long as the server's tether.
+#[derive(Clone, Debug)]
+pub(crate) struct Context {
+    pub settings: Arc<Settings>,
+    pub surroundings: Surroundings,
+    /// A connector adds the secrets of its own settings.
+    pub secrets: Secrets,
+    pub clock: Clock,
+}
+
+/// What a connector is told about one attempt.
+#[derive(Clone, Debug)]
+pub(crate) struct Attempt {
+    pub inbox: Inbox,
+    /// This server has had a session before.
+    pub has_connected: bool,
+    /// It is the first attempt, or the host caused it, so the host's login handler may run.
+    pub attended: bool,
+}
+
+/// Opens the channels of one server.
+pub(crate) trait Connector: Send + Sync {
+    /// Resolves the inputs and checks them, outside the attempt's deadline. What it returns runs
+    /// inside the deadline. The previous channel has been closed.
+    fn prepare(&self, attempt: Attempt) -> BoxFuture<'_, Result<Opening, Failure>>;
+
+    /// The identity that an attempt would have now, if it can be known without one.
+    fn identity(&self) -> Option<Identity>;
+}
+
+/// One connection. Dropping it frees everything, without the courtesy of `close`.
+pub(crate) trait Channel: Send + Sync {
+    fn kind(&self) -> TransportKind;
+
+    /// The digest of the inputs that it was opened with.
+    fn identity(&self) -> Option<Identity>;
+
+    /// Moves one message. It is dropped when the reply arrives or the call ends, and that must
+    /// never leave half a message on the wire.
+    ///
+    /// `Ok` for a request means that its reply has reached the inbox, or will, unless the session
+    /// is lost. An error fails this message alone, and its ticket says whether it may have run; if
+    /// the session is over too, tell the inbox first. The sender honours a `retry_after`, and finds
+    /// the JSON-RPC error of a refusal that lacks our id in the failure's source, as an `RpcError`.
+    fn send(&self, message: Outgoing) -> BoxFuture<'_, Result<(), Failure>>;
+
+    /// Negotiation has succeeded, and `notifications/initialized` is sent if `handshake` is set.
+    /// `has_handlers` says whether the host answers requests from the server.
+    fn negotiated(&self, _handshake: bool, _has_handlers: bool) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
+    /// Another way to try, with a fresh inbox, after negotiation was refused by a server that is
+    /// not a stateless one. Never asked after a timeout.
+    fn fallback(&self, _attempt: Attempt) -> Option<Opening> {
+        None
+    }
+
+    /// Ends the connection in good order, within 8 s, and resolves when nothing is left of it.
+    /// After `Inbox::retire`, requests that are still open must be left to finish.
+    fn close(&self) -> BoxFuture<'_, ()>;
+}

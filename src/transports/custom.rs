@@ -1,0 +1,116 @@
+//! The adapters for a host's own transport and for a host's byte stream.
+
+use std::{io, sync::Arc};
+
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::{
+    Attempt, BoxFuture, Channel, Connector, Context, Inbox, Opening, Outgoing, TransportKind, lines,
+};
+use crate::{
+    policy::{Failure, FailureKind},
+    settings::Identity,
+};
+
+/// One connection of a host's own making. See [`Server::custom`](crate::Server::custom).
+///
+/// It moves messages and nothing more: negotiation, timeouts and retries are done for it.
+pub trait Transport: Send + Sync + 'static {
+    /// Sends one message, after [claiming](Outgoing::claim) it. Replies go to the [`Inbox`].
+    ///
+    /// Several sends run at once. The future is dropped when its call ends, which must not leave
+    /// half a message on the wire.
+    ///
+    /// # Errors
+    ///
+    /// A failure fails this message alone. If the connection is over too, call [`Inbox::lost`] first.
+    fn send(&self, message: Outgoing) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    /// Ends the connection in good order. It is dropped if it takes more than 9 s.
+    fn close(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}
+
+struct Custom<T>(T);
+
+impl<T: Transport> Channel for Custom<T> {
+    fn kind(&self) -> TransportKind {
+        TransportKind::Custom
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        None
+    }
+
+    fn send(&self, message: Outgoing) -> BoxFuture<'_, Result<(), Failure>> {
+        Box::pin(async move {
+            let ticket = message.ticket.clone();
+            self.0.send(message).await?;
+            // A transport that forgot to claim must not make a call look as if it never ran.
+            ticket.claim();
+            Ok(())
+        })
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(self.0.close())
+    }
+}
+
+type Open = dyn Fn(Inbox, &Context) -> Opening + Send + Sync;
+
+/// The host's way to open a connection, called once for each attempt.
+#[derive(Clone)]
+pub(crate) struct Factory(Arc<Open>);
+
+impl Factory {
+    pub fn of_transports<T, F>(open: impl Fn(Inbox) -> F + Send + Sync + 'static) -> Self
+    where
+        T: Transport,
+        F: Future<Output = Result<T, Failure>> + Send + 'static,
+    {
+        Self(Arc::new(move |inbox, _| {
+            let opening = open(inbox);
+            Box::pin(async { Ok(Arc::new(Custom(opening.await?)) as Arc<dyn Channel>) })
+        }))
+    }
+
+    pub fn of_streams<S, F>(open: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        S: AsyncRead + AsyncWrite + Send + 'static,
+        F: Future<Output = io::Result<S>> + Send + 'static,
+    {
+        Self(Arc::new(move |inbox, context| {
+            let (opening, max_message_bytes) = (open(), context.settings.max_message_bytes);
+            Box::pin(async move {
+                let stream = opening.await.map_err(|error| {
+                    let message = format!("cannot open the stream to the server: {error}");
+                    Failure::new(FailureKind::Unreachable, message).with_source(error)
+                })?;
+                Ok(lines::over_stream(stream, inbox, max_message_bytes))
+            })
+        }))
+    }
+
+    pub fn connector(&self, context: Context) -> Box<dyn Connector> {
+        Box::new((self.clone(), context))
+    }
+}
+
+impl PartialEq for Factory {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Connector for (Factory, Context) {
+    fn prepare(&self, attempt: Attempt) -> BoxFuture<'_, Result<Opening, Failure>> {
+        let (Factory(open), context) = self;
+        Box::pin(async move { Ok(open(attempt.inbox, context)) })
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        None
+    }
+}

@@ -1,0 +1,44 @@
+use std::{fmt, sync::Arc};
+
+use crate::policy::Failure;
+
+/// Where a transport puts what the server sends, and reports the end of its connection.
+///
+/// No method blocks. After the session has ended, they do nothing.
+#[derive(Clone)]
+pub struct Inbox(pub(crate) Arc<dyn Recipient>);
+
+/// The session, as a transport sees it.
+pub(crate) trait Recipient: Send + Sync {
+    fn deliver(&self, frame: &[u8]) -> bool;
+    fn lost(&self, failure: Failure);
+    fn retire(&self, failure: Failure);
+    /// Whether a request is waiting for its reply.
+    fn is_awaited(&self) -> bool;
+}
+
+impl Inbox {
+    /// Hands over one line, body or event: a JSON-RPC message, or an array of them.
+    ///
+    /// Anything else is skipped, and the result is false. White space and a byte order mark around
+    /// it are fine, and bytes that are not UTF-8 are repaired.
+    pub fn deliver(&self, frame: &[u8]) -> bool {
+        self.0.deliver(frame)
+    }
+
+    /// Ends the session, and fails its calls at once. Only the first report counts.
+    pub fn lost(&self, failure: Failure) {
+        self.0.lost(failure);
+    }
+
+    /// Ends the session for new calls, and leaves each open request to its own `send`.
+    pub(crate) fn retire(&self, failure: Failure) {
+        self.0.retire(failure);
+    }
+}
+
+impl fmt::Debug for Inbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Inbox").finish_non_exhaustive()
+    }
+}

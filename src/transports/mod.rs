@@ -1,0 +1,20 @@
+//! Transports move messages and report typed failures. They know nothing of the lifecycle.
+
+mod channel;
+mod custom;
+#[cfg(feature = "http")]
+pub(crate) mod http;
+mod inbox;
+pub(crate) mod lines;
+mod outgoing;
+#[cfg(feature = "stdio")]
+pub(crate) mod stdio;
+
+pub use channel::TransportKind;
+pub(crate) use channel::{Attempt, BoxFuture, Channel, Connector, Context, Opening};
+pub(crate) use custom::Factory;
+pub use custom::Transport;
+pub use inbox::Inbox;
+pub(crate) use inbox::Recipient;
+pub use outgoing::Outgoing;
+pub(crate) use outgoing::{MessageKind, Ticket};
