@@ -3,3 +3,5 @@
 /// What the host plugs into OAuth.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Hooks {}
+
+pub use crate::settings::oauth::{Flow, OAuth, UnknownFlow};

@@ -1,2 +1,198 @@
+//! The `auth` and `oauth` keys.
+
+use std::{error::Error, fmt, str::FromStr, time::Duration};
+
+use super::Secret;
+
+/// Time for a person to find a password and a second factor.
+const DEFAULT_LOGIN_TIMEOUT: Duration = Duration::from_secs(300);
+
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct OAuthSettings {}
+pub(crate) struct OAuthSettings {
+    pub mode: OAuthMode,
+    pub options: OAuth,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum OAuthMode {
+    /// A 401 turns it on.
+    #[default]
+    OnChallenge,
+    On,
+    Off,
+}
+
+/// How to log in to one server. Most servers need none of it.
+///
+/// ```
+/// use mcp_tether::auth::{Flow, OAuth};
+///
+/// let machine = OAuth::new()
+///     .flow(Flow::ClientCredentials)
+///     .issuer("https://auth.example.com")
+///     .client_id("nightly-report")
+///     .private_key("/etc/report/key.pem");
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct OAuth {
+    pub(crate) client_id: Option<String>,
+    pub(crate) client_secret: Option<Secret>,
+    pub(crate) private_key: Option<Secret>,
+    pub(crate) issuer: Option<String>,
+    pub(crate) client_name: Option<String>,
+    pub(crate) client_metadata_url: Option<String>,
+    pub(crate) scope: Option<String>,
+    pub(crate) resource: Option<String>,
+    pub(crate) redirect_port: Option<u16>,
+    pub(crate) redirect_uri: Option<String>,
+    pub(crate) account: Option<String>,
+    pub(crate) flow: Option<Flow>,
+    pub(crate) timeout: Duration,
+}
+
+impl OAuth {
+    /// Discovers everything from the server.
+    pub fn new() -> Self {
+        Self {
+            client_id: None,
+            client_secret: None,
+            private_key: None,
+            issuer: None,
+            client_name: None,
+            client_metadata_url: None,
+            scope: None,
+            resource: None,
+            redirect_port: None,
+            redirect_uri: None,
+            account: None,
+            flow: None,
+            timeout: DEFAULT_LOGIN_TIMEOUT,
+        }
+    }
+
+    /// The id of a client that is already registered.
+    pub fn client_id(self, id: impl Into<String>) -> Self {
+        Self { client_id: given(id), ..self }
+    }
+
+    /// That client's secret. It is never stored.
+    pub fn client_secret(self, secret: impl Into<String>) -> Self {
+        Self { client_secret: given(secret).map(Secret::new), ..self }
+    }
+
+    /// That client's key, for `private_key_jwt`: PEM text, or the path of a PEM file.
+    ///
+    /// P-256, P-384, Ed25519 and RSA keys work. It is used in preference to a secret.
+    pub fn private_key(self, pem_or_path: impl Into<String>) -> Self {
+        Self { private_key: given(pem_or_path).map(Secret::new), ..self }
+    }
+
+    /// The only authorization server to use, spelled exactly as it is published.
+    ///
+    /// Without it, the client's id, secret and key are bound to the first issuer that accepts them.
+    pub fn issuer(self, issuer: impl Into<String>) -> Self {
+        Self { issuer: given(issuer), ..self }
+    }
+
+    /// The name that a consent page shows for a dynamically registered client.
+    pub fn client_name(self, name: impl Into<String>) -> Self {
+        Self { client_name: given(name), ..self }
+    }
+
+    /// The https URL of the host's client metadata document, which serves as the client's id
+    /// wherever the authorization server allows that.
+    pub fn client_metadata_url(self, url: impl Into<String>) -> Self {
+        Self { client_metadata_url: given(url), ..self }
+    }
+
+    /// The scopes to ask for, with spaces between them, in place of those that the server suggests.
+    pub fn scope(self, scopes: impl Into<String>) -> Self {
+        Self { scope: given(scopes), ..self }
+    }
+
+    /// The `resource` parameter, in place of the one that the server publishes.
+    pub fn resource(self, resource: impl Into<String>) -> Self {
+        Self { resource: given(resource), ..self }
+    }
+
+    /// The loopback port on which to wait for the browser. By default, and with 0, any free one.
+    pub fn redirect_port(self, port: u16) -> Self {
+        Self { redirect_port: Some(port).filter(|port| *port != 0), ..self }
+    }
+
+    /// Where the browser is sent after a login: a loopback URL, or an https one.
+    ///
+    /// An https URL must forward to [`redirect_port`](Self::redirect_port), or else be pasted back.
+    pub fn redirect_uri(self, uri: impl Into<String>) -> Self {
+        Self { redirect_uri: given(uri), ..self }
+    }
+
+    /// A label that keeps this login apart from others to the same server. It is never sent.
+    pub fn account(self, label: impl Into<String>) -> Self {
+        Self { account: given(label), ..self }
+    }
+
+    /// How to get a token. By default the browser, unless the authorization server offers only another way.
+    pub fn flow(self, flow: Flow) -> Self {
+        Self { flow: Some(flow), ..self }
+    }
+
+    /// How long a person has to log in. The default is five minutes.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+}
+
+impl Default for OAuth {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// Config files leave a key unset by writing `""`.
+fn given(text: impl Into<String>) -> Option<String> {
+    Some(text.into()).filter(|text| !text.is_empty())
+}
+
+/// A way to get a token.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Flow {
+    /// A person logs in with a browser, which comes back to a loopback port.
+    Browser,
+    /// A person logs in with a browser anywhere, and pastes the address at which it ends up.
+    Paste,
+    /// A person enters a short code on another device (RFC 8628).
+    DeviceCode,
+    /// No person: the client shows its own secret or key.
+    ClientCredentials,
+}
+
+/// Reads the values of the `oauth.flow` key.
+impl FromStr for Flow {
+    type Err = UnknownFlow;
+
+    fn from_str(name: &str) -> Result<Self, UnknownFlow> {
+        match name.to_ascii_lowercase().replace(['_', '-'], "").as_str() {
+            "browser" | "authorizationcode" | "loopback" => Ok(Self::Browser),
+            "paste" | "manual" => Ok(Self::Paste),
+            "devicecode" | "device" => Ok(Self::DeviceCode),
+            "clientcredentials" => Ok(Self::ClientCredentials),
+            _ => Err(UnknownFlow),
+        }
+    }
+}
+
+/// A name that is no [`Flow`]'s.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UnknownFlow;
+
+impl fmt::Display for UnknownFlow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("expected `browser`, `paste`, `device_code` or `client_credentials`")
+    }
+}
+
+impl Error for UnknownFlow {}
