@@ -2,6 +2,7 @@
 
 pub mod policy;
 mod printable;
+pub mod states;
 
 #[cfg(feature = "oauth")]
 pub mod auth;
@@ -34,6 +35,7 @@ pub mod testkit;
 mod transports;
 
 pub use policy::{Failure, FailureKind, Policy};
+pub use states::{State, Status};
 #[cfg(feature = "runtime")]
 pub use {
     config::*,

@@ -113,6 +113,10 @@ impl Failure {
         self.0.retry_after
     }
 
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0.message
+    }
+
     /// The same failure in other words.
     #[cfg(feature = "runtime")]
     pub(crate) fn reworded(&self, message: impl AsRef<str>) -> Self {

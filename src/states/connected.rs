@@ -1,0 +1,113 @@
+use std::time::{Duration, Instant};
+
+use rand::Rng;
+
+use super::{
+    Connecting, Degraded, Parked, RecycleReason, Recycled, Setback, State, Status, Stopped,
+    connecting::Trigger, ledger::Ledger,
+};
+use crate::policy::{Class, Failure, Phase, after, classify, jittered};
+
+/// An idle session should earn its budget back long before its first keepalive.
+const PROOF_WITHIN: Duration = Duration::from_secs(30);
+
+/// A session is live. Every way out hands it back, to be closed.
+#[derive(Debug)]
+#[must_use = "a dropped state ends the lifecycle"]
+pub struct Connected<S> {
+    ledger: Ledger,
+    since: Instant,
+    session: S,
+    /// Also the auth grace: one proof pays for one auth failure, which ends the session.
+    proven: bool,
+}
+
+impl<S> Connected<S> {
+    pub(super) fn begin(mut ledger: Ledger, session: S, now: Instant) -> Self {
+        ledger.sessions += 1;
+        ledger.publishes_tools = true;
+        Self { ledger, since: now, session, proven: false }
+    }
+
+    /// The live session.
+    pub fn session(&self) -> &S {
+        &self.session
+    }
+
+    /// The session's number, counted from 1. A report about another number is stale: ignore it.
+    pub fn number(&self) -> u64 {
+        self.ledger.sessions
+    }
+
+    /// When to probe, given when a call or a probe was last answered in this session.
+    pub fn probe_at(&self, last_answer: Option<Instant>) -> Instant {
+        let interval = self.ledger.policy.keepalive_interval;
+        let wait = if self.proven { interval } else { interval.min(PROOF_WITHIN) };
+        after(last_answer.unwrap_or(self.since), wait)
+    }
+
+    /// When and why to recycle if no call is in flight, given when the last one ended.
+    pub fn recycle_at(&self, last_call_end: Option<Instant>) -> Option<(Instant, RecycleReason)> {
+        let policy = &self.ledger.policy;
+        let idle_since = last_call_end.unwrap_or(self.since);
+        let idle = policy.idle_timeout.map(|limit| (after(idle_since, limit), RecycleReason::Idle));
+        let aged =
+            policy.max_lifetime.map(|limit| (after(self.since, limit), RecycleReason::Lifetime));
+        aged.into_iter().chain(idle).min_by_key(|(due, _)| *due)
+    }
+
+    /// When to hold new calls back, so that overlapping ones cannot keep the session for ever.
+    pub fn drain_at(&self) -> Option<Instant> {
+        self.ledger.policy.max_lifetime.map(|limit| after(self.since, limit * 2))
+    }
+
+    /// A call or a probe was answered. This alone restores the budget, the backoff and the grace.
+    pub fn prove(mut self) -> Self {
+        self.ledger.start_afresh(self.ledger.policy.max_reconnects);
+        self.ledger.attempts = 0;
+        Self { proven: true, ..self }
+    }
+
+    /// The session is over.
+    pub fn lost(self, failure: Failure, now: Instant, rng: &mut impl Rng) -> (Setback, S) {
+        let Self { mut ledger, session, proven, .. } = self;
+        let wait = match (classify(&failure, Phase::Session), proven) {
+            (Class::Transient, true) => Some(Duration::ZERO),
+            (Class::Transient, false) => charge(&mut ledger, rng),
+            (Class::Auth, true) => Some(jittered(ledger.initial_backoff(), rng)),
+            (Class::Auth, false) | (Class::Permanent, _) => None,
+        };
+        let setback = match wait {
+            Some(wait) => Setback::Degraded(Degraded::begin(ledger, failure, wait, false, now)),
+            None => Setback::Parked(Parked::begin(ledger, failure, false, now, rng)),
+        };
+        (setback, session)
+    }
+
+    /// The host asks for a new session. It costs no budget.
+    pub fn reconnect(self, now: Instant) -> (Connecting, S) {
+        (Connecting::begin(self.ledger, Trigger::Request, now), self.session)
+    }
+
+    /// A limit has passed, and no call is in flight. It costs no budget.
+    pub fn recycle(self, reason: RecycleReason, now: Instant) -> (Recycled, S) {
+        (Recycled::begin(self.ledger, reason, now), self.session)
+    }
+
+    /// Shuts down.
+    pub fn stop(self, now: Instant) -> (Stopped, S) {
+        (Stopped::begin(now), self.session)
+    }
+
+    /// This state, as plain data.
+    pub fn status(&self) -> Status {
+        Status { proven: self.proven, ..self.ledger.status(State::Connected, self.since) }
+    }
+}
+
+/// Pays for an unproven session, and gives the wait. The first such loss is retried at once.
+fn charge(ledger: &mut Ledger, rng: &mut impl Rng) -> Option<Duration> {
+    let was_full = ledger.budget.is_full();
+    let affordable = ledger.budget.charge();
+    affordable.then(|| if was_full { Duration::ZERO } else { ledger.backoff.advance(rng) })
+}

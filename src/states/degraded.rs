@@ -1,0 +1,58 @@
+use std::time::{Duration, Instant};
+
+use super::{Connecting, State, Status, Stopped, connecting::Trigger, ledger::Ledger};
+use crate::policy::Failure;
+
+/// There is no session, and a retry is scheduled.
+#[derive(Debug)]
+#[must_use = "a dropped state ends the lifecycle"]
+pub struct Degraded {
+    ledger: Ledger,
+    since: Instant,
+    failure: Failure,
+    retry_at: Instant,
+    trigger: Trigger,
+}
+
+impl Degraded {
+    pub(super) fn begin(
+        ledger: Ledger,
+        failure: Failure,
+        wait: Duration,
+        request_kept: bool,
+        now: Instant,
+    ) -> Self {
+        let retry_at = if request_kept { now } else { ledger.deadline(wait, &failure, now) };
+        Self { ledger, since: now, failure, retry_at, trigger: Trigger::timer_unless(request_kept) }
+    }
+
+    /// What went wrong.
+    pub fn failure(&self) -> &Failure {
+        &self.failure
+    }
+
+    /// When to call [`retry`](Self::retry): at once, if a request to reconnect was kept.
+    pub fn retry_at(&self) -> Instant {
+        self.retry_at
+    }
+
+    /// The timer has run out.
+    pub fn retry(self, now: Instant) -> Connecting {
+        Connecting::begin(self.ledger, self.trigger, now)
+    }
+
+    /// The host asks not to wait for the timer.
+    pub fn reconnect(self, now: Instant) -> Connecting {
+        Connecting::begin(self.ledger, Trigger::Request, now)
+    }
+
+    /// Shuts down.
+    pub fn stop(self, now: Instant) -> Stopped {
+        Stopped::begin(now)
+    }
+
+    /// This state, as plain data.
+    pub fn status(&self) -> Status {
+        self.ledger.status(State::Degraded, self.since).after_failure(&self.failure, self.retry_at)
+    }
+}

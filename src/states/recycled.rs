@@ -1,0 +1,78 @@
+use std::time::Instant;
+
+use super::{
+    Connecting, State, Status, Stopped, connecting::Trigger, ledger::Ledger, status::Reason,
+};
+use crate::policy::Policy;
+
+/// No process runs, to save its resources. The tools stay published, and a call wakes it.
+#[derive(Debug)]
+#[must_use = "a dropped state ends the lifecycle"]
+pub struct Recycled {
+    ledger: Ledger,
+    since: Instant,
+    reason: RecycleReason,
+}
+
+/// Why a healthy server is not running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RecycleReason {
+    /// No call came for its idle timeout.
+    Idle,
+    /// Its session reached the maximum lifetime.
+    Lifetime,
+    /// It starts lazily, and has not been needed yet.
+    Lazy,
+}
+
+impl RecycleReason {
+    pub(super) fn sentence(self) -> &'static str {
+        match self {
+            Self::Idle => "the server was idle; the next call starts it again",
+            Self::Lifetime => "the server reached its lifetime; the next call starts it again",
+            Self::Lazy => "the server is lazy; the first call starts it",
+        }
+    }
+}
+
+impl Recycled {
+    /// A server whose tools are known from a cache, and which starts at its first call.
+    pub fn lazy(policy: Policy, now: Instant) -> Self {
+        Self::begin(
+            Ledger { publishes_tools: true, ..Ledger::new(policy) },
+            RecycleReason::Lazy,
+            now,
+        )
+    }
+
+    pub(super) fn begin(ledger: Ledger, reason: RecycleReason, now: Instant) -> Self {
+        Self { ledger, since: now, reason }
+    }
+
+    /// Why the server is not running.
+    pub fn reason(&self) -> RecycleReason {
+        self.reason
+    }
+
+    /// A call has come.
+    pub fn wake(self, now: Instant) -> Connecting {
+        Connecting::begin(self.ledger, Trigger::Need, now)
+    }
+
+    /// The host asks to connect.
+    pub fn reconnect(self, now: Instant) -> Connecting {
+        Connecting::begin(self.ledger, Trigger::Request, now)
+    }
+
+    /// Shuts down.
+    pub fn stop(self, now: Instant) -> Stopped {
+        Stopped::begin(now)
+    }
+
+    /// This state, as plain data.
+    pub fn status(&self) -> Status {
+        let reason = Some(Reason::Recycled(self.reason));
+        Status { reason, ..self.ledger.status(State::Recycled, self.since) }
+    }
+}
