@@ -1,14 +1,11 @@
 //! Streamable HTTP and legacy HTTP+SSE.
 
-use super::{Connector, Context};
-use crate::policy::Failure;
+mod hooks;
 
-/// What the host plugs into this transport.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Hooks {
-    #[cfg(feature = "oauth")]
-    pub oauth: crate::auth::Hooks,
-}
+pub(crate) use self::hooks::Hooks;
+use super::{Connector, Context};
+pub use crate::net::HttpBody;
+use crate::policy::Failure;
 
 /// Refuses settings that can never work. It does no I/O, and needs no runtime.
 pub(crate) fn connector(_context: Context, _hooks: &Hooks) -> Result<Box<dyn Connector>, Failure> {

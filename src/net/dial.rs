@@ -1,0 +1,176 @@
+//! Opening a connection: names, TCP, a proxy, TLS, and the HTTP version.
+
+use std::convert::Infallible;
+use std::future::{Ready, ready};
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use hyper::client::conn::{http1, http2};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tower_service::Service;
+
+use super::pool::{Form, Sender};
+use super::proxy::{Proxies, Proxy, tunnel};
+use super::tls::Tls;
+use super::url::Credentials;
+use super::{Error, ErrorKind, Url};
+
+/// Shared among a name's addresses, so that a dead one does not hide the others.
+const TCP_TIMEOUT: Duration = Duration::from_secs(30);
+/// Keeps a quiet stream in the tables of NATs and firewalls, and finds out when it has dropped out.
+const TCP_KEEPALIVE: Duration = Duration::from_secs(60);
+
+pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+pub(super) type Io = Box<dyn Stream>;
+
+#[derive(Clone)]
+pub(super) struct Dialer {
+    pub(super) tls: Arc<Tls>,
+    pub(super) proxies: Arc<Proxies>,
+    /// Says which addresses may be connected to.
+    pub(super) guard: Option<fn(IpAddr) -> bool>,
+}
+
+impl Dialer {
+    pub(super) async fn dial(&self, url: &Url) -> Result<Sender, Error> {
+        let (io, form) = match self.proxies.route(url)? {
+            Some(proxy) => self.through(&proxy, url).await?,
+            None => {
+                let addresses = resolve(url).await?;
+                self.admit(url, &addresses)?;
+                (connect(url, addresses).await?, Form::Direct)
+            }
+        };
+        let (io, is_http2) = match url.is_https() {
+            true => self.tls.to_server(url, io).await?,
+            false => (io, false),
+        };
+        start_http(io, is_http2, form).await.map_err(|error| {
+            Error::caused(ErrorKind::Cut, format!("{} hung up at once", url.address()), error)
+        })
+    }
+
+    /// Refuses `url` if the host itself shows an address that the guard does not allow. This is
+    /// all that can be known when someone else resolves the name.
+    pub(super) fn admit_unresolved(&self, url: &Url) -> Result<(), Error> {
+        self.admit(url, &known_addresses(url).unwrap_or_default())
+    }
+
+    fn admit(&self, url: &Url, addresses: &[SocketAddr]) -> Result<(), Error> {
+        let Some(allows) = self.guard else { return Ok(()) };
+        match addresses.iter().map(|address| address.ip().to_canonical()).find(|ip| !allows(*ip)) {
+            Some(ip) => {
+                let message =
+                    format!("refused to connect to {url}: its address {ip} is off limits");
+                Err(Error::new(ErrorKind::Forbidden, message))
+            }
+            None => Ok(()),
+        }
+    }
+
+    async fn through(&self, proxy: &Proxy, url: &Url) -> Result<(Io, Form), Error> {
+        self.admit_unresolved(url)?;
+        let reach_proxy = async {
+            let io = connect(&proxy.url, resolve(&proxy.url).await?).await?;
+            if proxy.url.is_https() { self.tls.to_proxy(&proxy.url, io).await } else { Ok(io) }
+        };
+        let io = reach_proxy.await.map_err(|error| error.within("the proxy cannot be used"))?;
+        if proxy.is_socks {
+            Ok((tunnel::socks(io, proxy, url).await?, Form::Direct))
+        } else if url.is_https() {
+            Ok((tunnel::connect(io, proxy, url).await?, Form::Direct))
+        } else {
+            let authorization = proxy.url.credentials().map(Credentials::basic);
+            Ok((io, Form::Forwarded { authorization }))
+        }
+    }
+}
+
+fn known_addresses(url: &Url) -> Option<Vec<SocketAddr>> {
+    let ips = match url.ip() {
+        Some(ip) => vec![ip],
+        // These names skip the proxy and pass for loopback, so DNS must have no say in them.
+        None if url.is_loopback() => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
+        None => return None,
+    };
+    Some(ips.into_iter().map(|ip| SocketAddr::new(ip, url.port())).collect())
+}
+
+async fn resolve(url: &Url) -> Result<Vec<SocketAddr>, Error> {
+    if let Some(addresses) = known_addresses(url) {
+        return Ok(addresses);
+    }
+    let found = tokio::net::lookup_host((url.host(), url.port())).await.map_err(|error| {
+        Error::caused(ErrorKind::Unresolved, format!("cannot resolve {}", url.host()), error)
+    })?;
+    Ok(found.collect())
+}
+
+async fn connect(url: &Url, addresses: Vec<SocketAddr>) -> Result<Io, Error> {
+    // Only the addresses that were checked are tried: the connector looks up nothing itself.
+    let mut connector = HttpConnector::new_with_resolver(Resolved(addresses));
+    connector.enforce_http(false);
+    connector.set_nodelay(true);
+    connector.set_keepalive(Some(TCP_KEEPALIVE));
+    connector.set_connect_timeout(Some(TCP_TIMEOUT));
+    let stream = connector.call(url.absolute_form()).await.map_err(|error| {
+        Error::caused(ErrorKind::Unreachable, format!("cannot connect to {}", url.address()), error)
+    })?;
+    Ok(Box::new(stream.into_inner()))
+}
+
+/// The task of a connection ends when the peer hangs up, or its sender and responses are dropped.
+/// Its errors reach the requests that they concern.
+async fn start_http(io: Io, is_http2: bool, form: Form) -> hyper::Result<Sender> {
+    let io = TokioIo::new(io);
+    if is_http2 {
+        let (sender, connection) = http2::handshake(TokioExecutor::new(), io).await?;
+        tokio::spawn(connection);
+        Ok(Sender::Http2(sender, Arc::default()))
+    } else {
+        let (mut sender, connection) = http1::handshake(io).await?;
+        tokio::spawn(connection);
+        sender.ready().await?;
+        Ok(Sender::Http1(sender, form))
+    }
+}
+
+#[derive(Clone)]
+struct Resolved(Vec<SocketAddr>);
+
+impl<Name> Service<Name> for Resolved {
+    type Response = std::vec::IntoIter<SocketAddr>;
+    type Error = Infallible;
+    type Future = Ready<Result<Self::Response, Infallible>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, _: Name) -> Self::Future {
+        ready(Ok(self.0.clone().into_iter()))
+    }
+}
+
+/// A connector that hands out one connection that is already open.
+pub(super) struct Opened(pub(super) Option<Io>);
+
+impl<Target> Service<Target> for Opened {
+    type Response = TokioIo<Io>;
+    type Error = io::Error;
+    type Future = Ready<io::Result<Self::Response>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, _: Target) -> Self::Future {
+        ready(self.0.take().map(TokioIo::new).ok_or(io::ErrorKind::NotConnected.into()))
+    }
+}

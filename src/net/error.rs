@@ -1,0 +1,118 @@
+//! Why a request failed.
+
+use std::error::Error as StdError;
+use std::{fmt, io, iter};
+
+use super::tls;
+use crate::policy::{Failure, FailureKind};
+
+pub(crate) struct Error {
+    kind: ErrorKind,
+    message: String,
+    source: Option<Box<dyn StdError + Send + Sync>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ErrorKind {
+    /// The name did not resolve.
+    Unresolved,
+    /// No connection could be made.
+    Unreachable,
+    /// The client's guard refused the address.
+    Forbidden,
+    /// One side rejected the other's certificate.
+    Certificate,
+    /// A certificate or key file cannot be used.
+    Files,
+    /// A proxy's URL is malformed.
+    Settings,
+    /// A proxy gave no tunnel.
+    Proxy,
+    Redirect,
+    /// The connection ended before the response did.
+    Cut,
+    TooLarge,
+    /// The caller's watcher did not let the request go out.
+    Withdrawn,
+}
+
+impl Error {
+    pub(super) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), source: None }
+    }
+
+    /// Says what failed and the deepest cause. A certificate among the causes decides the kind.
+    pub(super) fn caused(
+        kind: ErrorKind,
+        what: impl fmt::Display,
+        source: impl StdError + Send + Sync + 'static,
+    ) -> Self {
+        let certificate = causes(&source).find_map(|cause| tls::rejection(cause.downcast_ref()?));
+        let (kind, why) = match certificate {
+            Some(why) => (ErrorKind::Certificate, why),
+            None => (kind, causes(&source).last().map(ToString::to_string).unwrap_or_default()),
+        };
+        Self { kind, message: format!("{what}: {why}"), source: Some(Box::new(source)) }
+    }
+
+    pub(super) fn too_large(what: &str, limit: usize) -> Self {
+        Self::new(ErrorKind::TooLarge, format!("{what} is larger than the limit of {limit} bytes"))
+    }
+
+    pub(super) fn within(self, what: &str) -> Self {
+        Self { message: format!("{what}: {}", self.message), ..self }
+    }
+
+    pub(crate) fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+/// The chain of causes. `io::Error::source` skips the error that it wraps, which is the telling one.
+pub(super) fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    iter::successors(Some(error), |&error| match error.downcast_ref::<io::Error>() {
+        Some(error) => error.get_ref().map(|inner| inner as _),
+        None => error.source(),
+    })
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let kind = match error.kind {
+            ErrorKind::Unresolved => FailureKind::Dns,
+            ErrorKind::Unreachable | ErrorKind::Proxy => FailureKind::Unreachable,
+            ErrorKind::Certificate => FailureKind::CertificateRejected,
+            ErrorKind::Files => FailureKind::CertificateFiles,
+            ErrorKind::Settings => FailureKind::InvalidSettings,
+            ErrorKind::Redirect => FailureKind::RedirectRefused,
+            ErrorKind::Cut => FailureKind::Closed,
+            ErrorKind::TooLarge => FailureKind::MessageTooLarge,
+            ErrorKind::Forbidden | ErrorKind::Withdrawn => FailureKind::Other,
+        };
+        let failure = Failure::new(kind, error.message);
+        match error.source {
+            Some(source) => failure.with_source(source),
+            None => failure,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.kind, self.message)
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
+}

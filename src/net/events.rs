@@ -1,0 +1,182 @@
+//! A body read as server-sent events.
+
+use std::future::poll_fn;
+use std::num::NonZeroUsize;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_core::Stream;
+use pin_project::pin_project;
+use sse_core::{SseDecoder, SseEvent};
+
+use super::Error;
+use super::body::Body;
+
+/// The decoder keeps a buffer as large as its last event. One above this size is given back.
+const KEPT_BUFFER_BYTES: usize = 64 * 1024;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Event {
+    /// An event of the default type.
+    Message(String),
+    /// The `endpoint` event of the legacy transport.
+    Endpoint(String),
+}
+
+/// Turns bytes into the events that MCP uses, wherever the bytes are split.
+pub(crate) struct EventDecoder {
+    decoder: SseDecoder,
+    limit: NonZeroUsize,
+    retry: Option<Duration>,
+}
+
+impl EventDecoder {
+    /// `limit` bounds the data of one event.
+    pub(crate) fn new(limit: usize) -> Self {
+        let limit = NonZeroUsize::new(limit).unwrap_or(NonZeroUsize::MIN);
+        Self { decoder: SseDecoder::with_limit(limit), limit, retry: None }
+    }
+
+    /// Takes the next event off the front of `input`, or all of `input` if it completes none.
+    pub(crate) fn next(&mut self, input: &mut Bytes) -> Option<Result<Event, Error>> {
+        loop {
+            let event = match self.decoder.next(input)? {
+                Ok(SseEvent::Message(event)) => event,
+                Ok(SseEvent::Retry(millis)) => {
+                    self.retry = Some(Duration::from_millis(millis.into()));
+                    continue;
+                }
+                Err(_) => return Some(Err(Error::too_large("an event", self.limit.get()))),
+            };
+            if event.data.len() > KEPT_BUFFER_BYTES {
+                self.decoder = SseDecoder::with_limit(self.limit);
+                self.decoder.reconnect_with_id(event.last_event_id);
+            }
+            match &*event.event {
+                // Servers send an event without data to give the stream an id.
+                _ if event.data.trim_ascii().is_empty() => {}
+                "message" => return Some(Ok(Event::Message(event.data))),
+                "endpoint" => return Some(Ok(Event::Endpoint(event.data))),
+                _ => {}
+            }
+        }
+    }
+}
+
+/// The events of one stream, across the responses that resume it.
+#[pin_project]
+pub(crate) struct EventStream {
+    #[pin]
+    body: Body,
+    unread: Bytes,
+    decoder: EventDecoder,
+    chunks_read: u64,
+}
+
+impl EventStream {
+    pub(crate) fn new(body: Body, limit: usize) -> Self {
+        Self { body, unread: Bytes::new(), decoder: EventDecoder::new(limit), chunks_read: 0 }
+    }
+
+    /// The next event, or `None` at the end of the response. Cancel safe.
+    pub(crate) async fn next(&mut self) -> Option<Result<Event, Error>> {
+        poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
+    }
+
+    /// Carries on in a new response, with the same id and retry time. Half an event is dropped.
+    pub(crate) fn resume(&mut self, body: Body) {
+        self.body = body;
+        self.unread.clear();
+        self.decoder.decoder.reconnect();
+    }
+
+    pub(crate) fn last_id(&self) -> Option<&Arc<str>> {
+        self.decoder.decoder.last_event_id().filter(|id| !id.is_empty())
+    }
+
+    /// Makes the next response start a new stream instead of continuing this one.
+    pub(crate) fn forget_id(&mut self) {
+        self.decoder.decoder.clear();
+    }
+
+    /// How long the server asked us to wait before resuming.
+    pub(crate) fn retry(&self) -> Option<Duration> {
+        self.decoder.retry
+    }
+
+    /// Grows whenever bytes arrive, a comment too: it tells a quiet stream from a silent one.
+    pub(crate) fn chunks_read(&self) -> u64 {
+        self.chunks_read
+    }
+
+    /// Lets the response end in the background, so that its connection can be used again.
+    pub(crate) fn discard(self) {
+        self.body.discard();
+    }
+}
+
+impl Stream for EventStream {
+    type Item = Result<Event, Error>;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let mut this = self.project();
+        loop {
+            if let Some(event) = this.decoder.next(this.unread) {
+                return Poll::Ready(Some(event));
+            }
+            // An emptied chunk would still pin the connection's read buffer.
+            *this.unread = Bytes::new();
+            match ready!(this.body.as_mut().poll_next(cx)).transpose()? {
+                Some(chunk) => *this.unread = chunk,
+                None => return Poll::Ready(None),
+            }
+            *this.chunks_read += 1;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::net::ErrorKind;
+
+    fn decode(stream: &[u8], chunk_size: usize, limit: usize) -> Vec<Result<Event, ErrorKind>> {
+        let mut decoder = EventDecoder::new(limit);
+        let mut events = Vec::new();
+        for mut chunk in stream.chunks(chunk_size).map(Bytes::copy_from_slice) {
+            while let Some(event) = decoder.next(&mut chunk) {
+                events.push(event.map_err(|error| error.kind()));
+            }
+        }
+        events
+    }
+
+    #[test]
+    fn events_are_the_same_wherever_the_bytes_are_split() {
+        let stream = "\u{feff}: hi\r\n\r\nid: 1\ndata:\n\nevent: endpoint\rdata: /é\r\r\
+                      event: ping\ndata: x\n\ndata:a\r\ndata: b\r\n\r\ndata: unfinished\n";
+        let expected = [Ok(Event::Endpoint("/é".into())), Ok(Event::Message("a\nb".into()))];
+        for size in 1..=stream.len() {
+            assert_eq!(decode(stream.as_bytes(), size, 100), expected, "in chunks of {size}");
+        }
+    }
+
+    #[test]
+    fn the_limit_bounds_each_event_and_not_the_stream() {
+        let events = decode(b"data: 1234\n\ndata: 12\ndata: 34\n\ndata: 5678\n\n", 3, 4);
+        let message = |text: &str| Ok(Event::Message(text.into()));
+        assert_eq!(events, [message("1234"), Err(ErrorKind::TooLarge), message("5678")]);
+    }
+
+    #[test]
+    fn the_id_outlives_the_buffer_of_a_large_event() {
+        let mut decoder = EventDecoder::new(1 << 20);
+        let mut input = Bytes::from(format!("id: 7\ndata: {}\r\n\r\n", "x".repeat(100_000)));
+        assert!(matches!(decoder.next(&mut input), Some(Ok(Event::Message(_)))));
+        assert!(decoder.next(&mut input).is_none());
+        assert_eq!(decoder.decoder.last_event_id().map(|id| &**id), Some("7"));
+    }
+}

@@ -1,0 +1,156 @@
+//! Which proxy, if any, a URL is reached through.
+
+mod no_proxy;
+mod system;
+pub(super) mod tunnel;
+
+pub(crate) use self::no_proxy::NoProxy;
+use super::{Error, ErrorKind, Url};
+
+/// The port of a SOCKS proxy whose URL names none (RFC 1928).
+const SOCKS_PORT: u16 = 1080;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Proxy {
+    /// Its address and credentials. The scheme is `https` if the proxy itself speaks TLS.
+    pub(crate) url: Url,
+    pub(super) is_socks: bool,
+}
+
+impl Proxy {
+    /// Reads a proxy's URL; a bare `host:port` is an HTTP proxy. The error never quotes `text`.
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let (scheme, rest) = text.trim().split_once("://").unwrap_or(("http", text.trim()));
+        let parse = |scheme: &str, rest: &str| {
+            Url::parse(&format!("{scheme}://{rest}")).map_err(|error| error.to_string())
+        };
+        match scheme.to_ascii_lowercase().as_str() {
+            "http" | "https" => Ok(Self { url: parse(scheme, rest)?, is_socks: false }),
+            "socks" | "socks5" | "socks5h" => {
+                let with_port = format!("{}:{SOCKS_PORT}", rest.trim_end_matches('/'));
+                let url = parse("http", rest)?;
+                // Appending a port only parses where there was none.
+                Ok(Self { url: parse("http", &with_port).unwrap_or(url), is_socks: true })
+            }
+            _ => Err("its scheme is not http, https or socks5".into()),
+        }
+    }
+}
+
+/// A proxy's URL as it was written, and where. It is parsed on use, so that a malformed variable
+/// fails only the requests that it applies to.
+struct Setting {
+    source: &'static str,
+    text: String,
+}
+
+/// The proxy settings, as they were when an attempt began.
+pub(super) struct Proxies {
+    own: Option<Setting>,
+    environment: Table,
+    system: Table,
+}
+
+#[derive(Default)]
+struct Table {
+    http: Option<Setting>,
+    https: Option<Setting>,
+    all: Option<Setting>,
+    exceptions: NoProxy,
+}
+
+impl Proxies {
+    pub(super) fn new(own: Option<&str>, variable: impl Fn(&str) -> Option<String>) -> Self {
+        let either_case = |names: [&'static str; 2]| {
+            names.into_iter().find_map(|source| {
+                let text = variable(source).filter(|text| !text.trim().is_empty())?;
+                Some(Setting { source, text })
+            })
+        };
+        let exceptions = either_case(["no_proxy", "NO_PROXY"]);
+        let environment = Table {
+            http: either_case(["http_proxy", "HTTP_PROXY"]),
+            https: either_case(["https_proxy", "HTTPS_PROXY"]),
+            all: either_case(["all_proxy", "ALL_PROXY"]),
+            exceptions: exceptions.map(|list| NoProxy::parse(&list.text)).unwrap_or_default(),
+        };
+        let own = own.map(|text| Setting { source: "`proxy`", text: text.into() });
+        Self { own, environment, system: system::read().map(Table::from).unwrap_or_default() }
+    }
+
+    pub(super) fn route(&self, url: &Url) -> Result<Option<Proxy>, Error> {
+        let Some(Setting { source, text }) = self.setting(url) else { return Ok(None) };
+        Proxy::parse(text).map(Some).map_err(|why| {
+            let message = format!("{source} is not the URL of a proxy: {why}; correct or unset it");
+            Error::new(ErrorKind::Settings, message)
+        })
+    }
+
+    fn setting(&self, url: &Url) -> Option<&Setting> {
+        if self.own.is_some() {
+            return self.own.as_ref();
+        }
+        let is_this_machine = url.is_loopback() || url.ip().is_some_and(|ip| ip.is_unspecified());
+        if is_this_machine || self.environment.exceptions.covers(url) {
+            return None;
+        }
+        self.environment.setting(url).or_else(|| self.system.setting(url))
+    }
+}
+
+impl Table {
+    fn setting(&self, url: &Url) -> Option<&Setting> {
+        let for_scheme = if url.is_https() { &self.https } else { &self.http };
+        for_scheme.as_ref().or(self.all.as_ref()).filter(|_| !self.exceptions.covers(url))
+    }
+}
+
+impl From<system::SystemProxies> for Table {
+    fn from(system: system::SystemProxies) -> Self {
+        let setting = |text| Setting { source: "the system's proxy setting", text };
+        Self {
+            http: system.http.map(setting),
+            https: system.https.map(setting),
+            all: system.all.map(setting),
+            exceptions: NoProxy::parse(&system.exceptions),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn route(own: Option<&str>, variables: &[(&str, &str)], url: &str) -> Result<String, String> {
+        let lookup = |name: &str| variables.iter().find(|v| v.0 == name).map(|v| v.1.to_owned());
+        let proxies = Proxies { system: Table::default(), ..Proxies::new(own, lookup) };
+        let proxy = proxies.route(&Url::parse(url).unwrap()).map_err(|error| error.to_string())?;
+        Ok(proxy.map_or("direct".into(), |proxy| proxy.url.address()))
+    }
+
+    #[test]
+    fn the_entry_wins_then_the_scheme_then_all_proxy() {
+        let variables = [("HTTPS_PROXY", "s:1"), ("http_proxy", ""), ("all_proxy", "socks://a")];
+        assert_eq!(route(Some("own:3"), &variables, "https://x.example").unwrap(), "own:3");
+        assert_eq!(route(None, &variables, "https://x.example").unwrap(), "s:1");
+        assert_eq!(route(None, &variables, "http://x.example").unwrap(), "a:1080");
+    }
+
+    #[test]
+    fn loopback_and_exceptions_use_no_proxy_but_the_entrys_own() {
+        let variables = [("ALL_PROXY", "socks5://me:pw@a:80"), ("no_proxy", "x.example")];
+        for url in ["http://localhost", "http://x.example"] {
+            assert_eq!(route(None, &variables, url).unwrap(), "direct");
+            assert_eq!(route(Some("own:3"), &variables, url).unwrap(), "own:3");
+        }
+        assert_eq!(route(None, &variables, "http://y.example").unwrap(), "a:80");
+    }
+
+    #[test]
+    fn a_malformed_proxy_is_an_error_that_shows_no_password() {
+        for text in ["http://me:s3cret@", "ftp://me:s3cret@a", "me:s3cret@a:port", "s3cret x"] {
+            let error = route(None, &[("HTTP_PROXY", text)], "http://x.example").unwrap_err();
+            assert!(error.starts_with("HTTP_PROXY is not") && !error.contains("s3cret"), "{error}");
+        }
+    }
+}

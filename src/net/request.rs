@@ -1,0 +1,98 @@
+//! A request, and a way to know whether a server can have seen it.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, Method};
+
+use super::{Error, ErrorKind, Redirects, Url};
+
+/// Follows a request's fate as it changes, for a caller that may drop the request at any moment.
+pub(crate) trait Watcher: Sync {
+    /// The first byte is about to leave. False withdraws the request.
+    fn claim(&self) -> bool;
+    /// No server has acted on the request after all.
+    fn release(&self);
+}
+
+/// One request. A header value that is marked sensitive stays within the URL's origin.
+#[derive(Clone)]
+pub(crate) struct Request<'a> {
+    pub(super) method: Method,
+    pub(super) url: Cow<'a, Url>,
+    pub(super) headers: Cow<'a, HeaderMap>,
+    pub(super) body: Bytes,
+    pub(super) redirects: Redirects,
+    pub(super) repeatable: bool,
+    /// A server has taken the `POST`, and this is the `GET` that it redirected to.
+    pub(super) is_indirect: bool,
+    watcher: Option<&'a dyn Watcher>,
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn new(method: Method, url: &'a Url) -> Self {
+        Self {
+            repeatable: method.is_idempotent(),
+            method,
+            url: Cow::Borrowed(url),
+            headers: Cow::Owned(HeaderMap::new()),
+            body: Bytes::new(),
+            redirects: Redirects::Strict,
+            is_indirect: false,
+            watcher: None,
+        }
+    }
+
+    pub(crate) fn get(url: &'a Url) -> Self {
+        Self::new(Method::GET, url)
+    }
+
+    pub(crate) fn post(url: &'a Url, body: impl Into<Bytes>) -> Self {
+        Self { body: body.into(), ..Self::new(Method::POST, url) }
+    }
+
+    /// Starts from a prebuilt set of headers, which is copied only if one is added.
+    pub(crate) fn headers(mut self, headers: &'a HeaderMap) -> Self {
+        self.headers = Cow::Borrowed(headers);
+        self
+    }
+
+    pub(crate) fn header(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.headers.to_mut().insert(name, value);
+        self
+    }
+
+    pub(crate) fn redirects(mut self, redirects: Redirects) -> Self {
+        self.redirects = redirects;
+        self
+    }
+
+    /// Whether it may go once more when a reused connection is cut before any reply.
+    pub(crate) fn repeatable(mut self, repeatable: bool) -> Self {
+        self.repeatable = repeatable;
+        self
+    }
+
+    pub(crate) fn watched(mut self, watcher: &'a dyn Watcher) -> Self {
+        self.watcher = Some(watcher);
+        self
+    }
+
+    pub(super) fn claim(&self) -> Result<(), Error> {
+        if self.watcher.is_none_or(Watcher::claim) {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Withdrawn, "the request was withdrawn before it was sent"))
+    }
+
+    pub(super) fn release(&self) {
+        if let Some(watcher) = self.watcher {
+            watcher.release();
+        }
+    }
+
+    /// Keeps the claim for good: a server may have the request, whatever comes of another try.
+    pub(super) fn keep_claim(&mut self) {
+        self.watcher = None;
+    }
+}

@@ -1,0 +1,140 @@
+//! TLS: whom we trust, and how we prove who we are.
+
+mod encrypted_key;
+mod files;
+mod verifiers;
+
+use std::sync::Arc;
+
+use rustls::pki_types::ServerName;
+use rustls::sign::SingleCertAndKey;
+use rustls::{AlertDescription, CertificateError, ClientConfig};
+use tokio_rustls::TlsConnector;
+
+use self::files::Material;
+use super::dial::Io;
+use super::{Error, ErrorKind, Url};
+use crate::lock::Lock;
+use crate::settings::http::{Network, Trust};
+
+pub(super) struct Tls {
+    network: Network,
+    material: Lock<Option<Material>>,
+    /// Kept, because it remembers sessions to resume.
+    for_servers: Lock<Option<Arc<ClientConfig>>>,
+}
+
+impl Tls {
+    pub(super) fn new(network: Network) -> Self {
+        Self { network, material: Lock::default(), for_servers: Lock::default() }
+    }
+
+    pub(super) fn network(&self) -> &Network {
+        &self.network
+    }
+
+    /// Reads the files that the settings name, for all connections from now on.
+    pub(super) async fn read_files(&self) -> Result<(), Error> {
+        let Network { trust, client_cert, .. } = &self.network;
+        if matches!(trust, Trust::Bundle(_)) || client_cert.is_some() {
+            let network = self.network.clone();
+            let reading = tokio::task::spawn_blocking(move || files::read(&network)).await;
+            let interrupted = |error| Error::caused(ErrorKind::Files, "cannot read files", error);
+            *self.material.lock() = Some(reading.map_err(interrupted)??);
+            *self.for_servers.lock() = None;
+        }
+        Ok(())
+    }
+
+    /// Shakes hands with a server. True if it chose HTTP/2.
+    pub(super) async fn to_server(&self, url: &Url, io: Io) -> Result<(Io, bool), Error> {
+        let cached = self.for_servers.lock().clone();
+        let config = match cached {
+            Some(config) => config,
+            None => {
+                let config = self.config(&[b"h2", b"http/1.1"]).await?;
+                self.for_servers.lock().insert(config).clone()
+            }
+        };
+        shake_hands(config, url, io).await
+    }
+
+    pub(super) async fn to_proxy(&self, url: &Url, io: Io) -> Result<Io, Error> {
+        Ok(shake_hands(self.config(&[b"http/1.1"]).await?, url, io).await?.0)
+    }
+
+    async fn config(&self, protocols: &[&[u8]]) -> Result<Arc<ClientConfig>, Error> {
+        if self.material.lock().is_none() {
+            self.read_files().await?;
+        }
+        let Material { bundle, identity } = self.material.lock().clone().unwrap_or_default();
+        let unusable = |error| {
+            let what = "cannot load the system's trust store (ssl_verify can name a CA bundle)";
+            Error::caused(ErrorKind::Files, what, error)
+        };
+        let verifier = match (bundle, &self.network.trust) {
+            (Some(bundle), _) => bundle,
+            (None, Trust::Anyone) => verifiers::anyone(provider()),
+            (None, _) => verifiers::system(provider()).await.map_err(unusable)?,
+        };
+        let builder = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()
+            .expect("ring supports the default versions")
+            .dangerous()
+            .with_custom_certificate_verifier(verifier);
+        let mut config = match identity {
+            Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
+            None => builder.with_no_client_auth(),
+        };
+        config.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
+        Ok(Arc::new(config))
+    }
+}
+
+/// Named, not taken from the process: a host may link two providers, and install none.
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
+async fn shake_hands(config: Arc<ClientConfig>, url: &Url, io: Io) -> Result<(Io, bool), Error> {
+    let what = || format!("no TLS connection to {}", url.address());
+    let name = ServerName::try_from(url.host().to_owned())
+        .map_err(|error| Error::caused(ErrorKind::Settings, what(), error))?;
+    let stream = TlsConnector::from(config).connect(name, io).await.map_err(|error| {
+        let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+        let hint = match cause {
+            Some(rustls::Error::InvalidMessage(_)) => " (should the URL start with http://?)",
+            _ => "",
+        };
+        Error::caused(ErrorKind::Unreachable, what() + hint, error)
+    })?;
+    let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+    Ok((Box::new(stream), is_http2))
+}
+
+/// The cause and the remedy, if `error` means that one side rejected the other's certificate.
+pub(super) fn rejection(error: &rustls::Error) -> Option<String> {
+    use AlertDescription::*;
+    use rustls::Error::{AlertReceived, InvalidCertificate};
+    Some(match error {
+        InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::Other(_)) => {
+            format!(
+                "its certificate is not trusted ({error}); set ssl_verify to the path of its CA's \
+             certificate"
+            )
+        }
+        InvalidCertificate(why) => format!("its certificate is rejected: {why}"),
+        AlertReceived(CertificateRequired) => {
+            "it requires a client certificate; set client_cert".into()
+        }
+        AlertReceived(
+            alert @ (BadCertificate
+            | UnsupportedCertificate
+            | CertificateRevoked
+            | CertificateExpired
+            | CertificateUnknown
+            | UnknownCA),
+        ) => format!("it rejected the client certificate ({alert:?}); check client_cert"),
+        _ => return None,
+    })
+}
