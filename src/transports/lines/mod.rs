@@ -1,18 +1,60 @@
 //! One message a line, over any byte stream.
+//!
+//! Senders put messages on a [`Queue`]. One task polls a [`Writer`] that empties it and a [`Reader`]
+//! that fills the inbox, and neither waits for the other.
 
-use std::sync::Arc;
+mod channel;
+mod chunks;
+pub(crate) mod framer;
+mod queue;
+mod reader;
+mod writer;
 
-use tokio::io::{AsyncRead, AsyncWrite};
+use std::{sync::Arc, time::Duration};
 
-use super::{Channel, Inbox};
+pub(super) use channel::LineChannel;
+#[cfg(feature = "stdio")]
+pub(super) use chunks::poll_chunk;
+pub(super) use queue::Queue;
+pub(super) use reader::Reader;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    time::timeout,
+};
+pub(super) use writer::Writer;
 
-pub(crate) fn over_stream<S>(
-    _stream: S,
-    _inbox: Inbox,
-    _max_message_bytes: usize,
-) -> Arc<dyn Channel>
+use super::{Channel, Inbox, TransportKind};
+
+/// How long a connection that has begun to fail is given to deliver its last words.
+pub(super) const LINGER: Duration = Duration::from_millis(200);
+
+/// A channel over a host's own stream.
+pub(crate) fn over_stream<S>(stream: S, inbox: Inbox, max_message_bytes: usize) -> Arc<dyn Channel>
 where
     S: AsyncRead + AsyncWrite + Send + 'static,
 {
-    todo!()
+    let (input, output) = tokio::io::split(Box::pin(stream));
+    let queue = Queue::new();
+    let reader = Reader::new(input, inbox.clone(), max_message_bytes);
+    let task = carry(reader, Writer::new(output, queue.clone()), inbox);
+    Arc::new(LineChannel::spawn(TransportKind::Custom, None, queue, task))
 }
+
+async fn carry<R, W>(mut reader: Reader<R>, mut writer: Writer<W>, inbox: Inbox)
+where
+    R: AsyncRead + Unpin,
+    W: AsyncWrite + Unpin,
+{
+    tokio::select! {
+        biased;
+        written = writer.run() => if let Err(failure) = written {
+            let _ = timeout(LINGER, reader.run()).await;
+            inbox.lost(failure);
+        },
+        failure = reader.run() => inbox.lost(failure),
+    }
+    let _ = timeout(LINGER, writer.shut_down()).await;
+}
+
+#[cfg(test)]
+mod tests;

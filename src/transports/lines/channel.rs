@@ -1,0 +1,72 @@
+//! The session's handle on the task that owns a stream.
+
+use std::sync::Arc;
+
+use tokio::{
+    sync::Mutex,
+    task::{AbortHandle, JoinHandle},
+};
+use tracing::Instrument;
+
+use super::Queue;
+use crate::{
+    policy::Failure,
+    settings::Identity,
+    transports::{BoxFuture, Channel, Outgoing, TransportKind},
+};
+
+pub(crate) struct LineChannel {
+    kind: TransportKind,
+    identity: Option<Identity>,
+    queue: Arc<Queue>,
+    task: Mutex<Option<JoinHandle<()>>>,
+    abort: AbortHandle,
+}
+
+impl LineChannel {
+    /// Starts `task`, which must empty `queue`, and end soon after that is closed.
+    pub fn spawn(
+        kind: TransportKind,
+        identity: Option<Identity>,
+        queue: Arc<Queue>,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) -> Self {
+        let task = tokio::spawn(task.in_current_span());
+        Self { kind, identity, queue, abort: task.abort_handle(), task: Mutex::new(Some(task)) }
+    }
+}
+
+impl Channel for LineChannel {
+    fn kind(&self) -> TransportKind {
+        self.kind
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        self.identity
+    }
+
+    fn send(&self, message: Outgoing) -> BoxFuture<'_, Result<(), Failure>> {
+        match self.queue.try_push(message.into()) {
+            // A future that captures nothing is boxed without an allocation.
+            Ok(()) => Box::pin(async { Ok(()) }),
+            Err(line) => Box::pin(self.queue.push(line)),
+        }
+    }
+
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            self.queue.close();
+            let mut task = self.task.lock().await;
+            if let Some(running) = &mut *task {
+                let _ = running.await;
+            }
+            *task = None;
+        })
+    }
+}
+
+impl Drop for LineChannel {
+    fn drop(&mut self) {
+        self.abort.abort();
+    }
+}

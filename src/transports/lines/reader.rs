@@ -1,0 +1,135 @@
+//! Hands each line of a stream to the inbox.
+
+use std::{
+    future::poll_fn,
+    io,
+    pin::Pin,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use tokio::{
+    io::AsyncRead,
+    time::{Sleep, sleep},
+};
+
+use super::{
+    chunks::poll_chunk,
+    framer::{Framer, LineTooLong},
+};
+use crate::{
+    policy::{Failure, FailureKind},
+    transports::Inbox,
+};
+
+/// After this many reads, a server that floods has to let the rest of the runtime run.
+const READS_PER_TURN: usize = 4;
+/// A buffer this small is not worth a timer to give it back.
+const KEPT_BYTES: usize = 1 << 10;
+/// How long a grown buffer is kept for the next large message, which then needs no fresh pages.
+const KEEP_GROWN_FOR: Duration = Duration::from_secs(1);
+
+pub(crate) struct Reader<R> {
+    input: R,
+    framer: Framer,
+    inbox: Inbox,
+    limit: usize,
+    release: Option<Pin<Box<Sleep>>>,
+    end: Option<Failure>,
+}
+
+impl<R: AsyncRead + Unpin> Reader<R> {
+    pub fn new(input: R, inbox: Inbox, limit: usize) -> Self {
+        Self { input, framer: Framer::new(limit), inbox, limit, release: None, end: None }
+    }
+
+    /// Delivers lines until the stream is over, and says why it is. Cancel safe.
+    pub async fn run(&mut self) -> Failure {
+        match &self.end {
+            Some(end) => end.clone(),
+            None => {
+                let end = poll_fn(|cx| self.poll_end(cx)).await;
+                self.end.insert(end).clone()
+            }
+        }
+    }
+
+    #[cfg(feature = "stdio")]
+    pub fn into_inner(self) -> R {
+        self.input
+    }
+
+    fn poll_end(&mut self, cx: &mut Context<'_>) -> Poll<Failure> {
+        for _ in 0..READS_PER_TURN {
+            let feed = |chunk: &[u8]| self.framer.feed(chunk, |line| deliver(&self.inbox, line));
+            match poll_chunk(&mut self.input, cx, feed) {
+                Poll::Ready(Ok(Some(Ok(())))) => {}
+                Poll::Ready(Ok(Some(Err(LineTooLong)))) => return Poll::Ready(self.too_long()),
+                Poll::Ready(Ok(None)) => return Poll::Ready(self.finish()),
+                Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::Interrupted => {}
+                Poll::Ready(Err(error)) => return Poll::Ready(unreadable(error)),
+                Poll::Pending => {
+                    self.poll_release(cx);
+                    return Poll::Pending;
+                }
+            }
+        }
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    fn poll_release(&mut self, cx: &mut Context<'_>) {
+        if self.release.is_none() && self.framer.spare_bytes() > KEPT_BYTES {
+            self.release = Some(Box::pin(sleep(KEEP_GROWN_FOR)));
+        }
+        if self.release.as_mut().is_some_and(|timer| timer.as_mut().poll(cx).is_ready()) {
+            self.framer.release_spare();
+            self.release = None;
+        }
+    }
+
+    fn finish(&mut self) -> Failure {
+        match self.framer.finish(|line| deliver(&self.inbox, line)) {
+            Ok(()) => Failure::new(FailureKind::Closed, "the server closed its output"),
+            Err(LineTooLong) => self.too_long(),
+        }
+    }
+
+    fn too_long(&self) -> Failure {
+        let message = format!(
+            "the server sent a line of more than {} bytes; raise `max_message_bytes` if that is expected",
+            self.limit
+        );
+        Failure::new(FailureKind::MessageTooLarge, message)
+    }
+}
+
+fn deliver(inbox: &Inbox, line: &[u8]) {
+    if !inbox.deliver(line) {
+        tracing::trace!(bytes = line.len(), "skipped a line that is not a JSON-RPC message");
+    }
+}
+
+fn unreadable(error: io::Error) -> Failure {
+    Failure::new(FailureKind::Closed, format!("cannot read from the server: {error}"))
+        .with_source(error)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::{io::AsyncWriteExt, time::timeout};
+
+    use super::{super::tests::Heard, *};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_buffer_that_grew_for_one_message_is_given_back() {
+        let (ours, mut theirs) = tokio::io::duplex(2 << 20);
+        let mut reader = Reader::new(ours, Heard::new().1, 2 << 20);
+        theirs.write_all(&[vec![b'x'; 1 << 20], vec![b'\n']].concat()).await.unwrap();
+        timeout(KEEP_GROWN_FOR / 2, reader.run()).await.unwrap_err();
+        assert!(reader.framer.spare_bytes() >= 1 << 20);
+        timeout(KEEP_GROWN_FOR, reader.run()).await.unwrap_err();
+        assert_eq!(reader.framer.spare_bytes(), 0);
+        assert!(reader.release.is_none());
+    }
+}
