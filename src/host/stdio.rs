@@ -1,1 +1,33 @@
-//! The stdio methods of the builder.
+//! The host's hooks into servers that run as child processes.
+
+use std::{path::PathBuf, process::Command, sync::Arc};
+
+use super::Host;
+
+impl Host {
+    /// Calls `adjust` with the server's name and its command, just before each launch.
+    ///
+    /// It may change anything, or replace the command with a sandbox around it. The standard
+    /// streams and the process group are set afterwards. It must not block.
+    pub fn adjust_command(
+        self,
+        adjust: impl Fn(&str, &mut Command) + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|parts| parts.stdio.adjust_command = Some(Arc::new(adjust)))
+    }
+
+    /// Calls `receive` with the server's name and each line of its stderr. It must not block.
+    ///
+    /// Configured secrets are scrubbed. Control characters are not: escape them for a terminal.
+    pub fn on_stderr(self, receive: impl Fn(&str, &str) + Send + Sync + 'static) -> Self {
+        self.with(|parts| parts.stdio.on_stderr = Some(Arc::new(receive)))
+    }
+
+    /// Appends the stderr of every server to one file, each line after its server's name.
+    ///
+    /// Configured secrets are scrubbed, and control characters escaped. The file is opened for each
+    /// write, so it can be rotated. If it cannot be written, the server runs anyway.
+    pub fn stderr_log(self, file: impl Into<PathBuf>) -> Self {
+        self.with(|parts| parts.stdio.stderr_log = Some(file.into().into()))
+    }
+}

@@ -1,13 +1,121 @@
 //! A server that runs as a child process.
+//!
+//! An attempt resolves a [`Plan`], vets the package that it names, starts a [`Tree`], and leaves
+//! that to one task, which carries its streams and sees it out.
 
-use super::{Connector, Context};
-use crate::policy::Failure;
+mod environment;
+mod epitaph;
+mod lookup;
+mod plan;
+mod stderr;
+mod supervise;
+mod tree;
+
+use std::{fmt, path::Path, process::Command, sync::Arc};
+
+use self::{plan::Plan, stderr::Stderr, tree::Tree};
+use super::{
+    Attempt, BoxFuture, Channel, Connector, Context, Inbox, Opening, TransportKind,
+    lines::{LineChannel, Queue, Reader, Writer},
+};
+use crate::{
+    policy::{Failure, FailureKind},
+    settings::Identity,
+    storage,
+};
+
+type AdjustCommand = Arc<dyn Fn(&str, &mut Command) + Send + Sync>;
+type OnStderr = Arc<dyn Fn(&str, &str) + Send + Sync>;
 
 /// What the host plugs into this transport.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Hooks {}
+#[derive(Clone, Default)]
+pub(crate) struct Hooks {
+    pub adjust_command: Option<AdjustCommand>,
+    pub on_stderr: Option<OnStderr>,
+    pub stderr_log: Option<Arc<Path>>,
+}
+
+impl fmt::Debug for Hooks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Hooks").field("stderr_log", &self.stderr_log).finish_non_exhaustive()
+    }
+}
 
 /// Refuses settings that can never work. It does no I/O, and needs no runtime.
-pub(crate) fn connector(_context: Context, _hooks: &Hooks) -> Result<Box<dyn Connector>, Failure> {
-    todo!()
+pub(crate) fn connector(context: Context, hooks: &Hooks) -> Result<Box<dyn Connector>, Failure> {
+    plan::check(&context.settings.stdio)?;
+    Ok(Box::new(Arc::new(Spawner { context, hooks: hooks.clone() })))
+}
+
+struct Spawner {
+    context: Context,
+    hooks: Hooks,
+}
+
+impl Connector for Arc<Spawner> {
+    fn prepare(&self, attempt: Attempt) -> BoxFuture<'_, Result<Opening, Failure>> {
+        Box::pin(async move {
+            let spawner = self.clone();
+            let plan = off_the_runtime(move || spawner.plan()).await??;
+            Ok(Box::pin(self.clone().launch(plan, attempt.inbox)) as Opening)
+        })
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        Some(plan::Inputs::resolve(&self.context).identity)
+    }
+}
+
+impl Spawner {
+    /// Everything before a launch that touches the disk. Blocks.
+    fn plan(&self) -> Result<Plan, Failure> {
+        if let Some(state_dir) = storage::state_dir(&self.context.surroundings.state_dir) {
+            tree::sweep(&state_dir);
+        }
+        Plan::resolve(&self.context)
+    }
+
+    async fn launch(
+        self: Arc<Self>,
+        plan: Plan,
+        inbox: Inbox,
+    ) -> Result<Arc<dyn Channel>, Failure> {
+        let Context { settings, surroundings, secrets, .. } = &self.context;
+        let (mut tree, pipes) =
+            self.spawn(plan.command()).map_err(|error| plan.cannot_start(error, secrets))?;
+        tracing::debug!(pid = tree.id(), "started the server's process");
+        if let Some(state_dir) = storage::state_dir(&surroundings.state_dir) {
+            tree.record(state_dir).await;
+        }
+        let queue = Queue::new();
+        let running = supervise::Running {
+            tree,
+            stdin: Writer::new(pipes.stdin, queue.clone()),
+            stdout: Reader::new(pipes.stdout, inbox.clone(), settings.max_message_bytes),
+            stderr: Stderr::new(pipes.stderr, &self.context, &self.hooks),
+            inbox,
+        };
+        let task = Box::new(running).supervise();
+        Ok(Arc::new(LineChannel::spawn(TransportKind::Stdio, Some(plan.identity()), queue, task)))
+    }
+
+    fn spawn(&self, mut command: Command) -> std::io::Result<(Tree, tree::Pipes)> {
+        use std::process::Stdio;
+        if let Some(adjust) = &self.hooks.adjust_command {
+            adjust(&self.context.settings.name, &mut command);
+        }
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Tree::spawn(command.into())
+    }
+}
+
+/// Runs blocking work where it holds up no task, in the span of its server.
+async fn off_the_runtime<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Failure> {
+    let span = tracing::Span::current();
+    tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(|error| {
+        Failure::new(FailureKind::Other, format!("cannot prepare the launch: {error}"))
+            .with_source(error)
+    })
 }

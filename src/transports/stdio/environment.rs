@@ -1,0 +1,70 @@
+//! Which variables a child gets. The host's keys stay with the host.
+
+use std::{
+    collections::BTreeMap,
+    ffi::{OsStr, OsString},
+};
+
+const INHERITED: [&str; 8] = ["PATH", "HOME", "USER", "LOGNAME", "LANG", "TERM", "SHELL", "TMPDIR"];
+const INHERITED_PREFIXES: [&str; 2] = ["LC_", "XDG_"];
+/// Without these, Windows programs cannot find their libraries, the network or the user's files.
+const INHERITED_ON_WINDOWS: &str = "ALLUSERSPROFILE APPDATA COMMONPROGRAMFILES COMMONPROGRAMFILES(X86) \
+    COMMONPROGRAMW6432 COMPUTERNAME COMSPEC HOMEDRIVE HOMEPATH LOCALAPPDATA NUMBER_OF_PROCESSORS OS PATHEXT \
+    PROCESSOR_ARCHITECTURE PROGRAMDATA PROGRAMFILES PROGRAMFILES(X86) PROGRAMW6432 PSMODULEPATH PUBLIC \
+    SYSTEMDRIVE SYSTEMROOT TEMP TMP USERDOMAIN USERNAME USERPROFILE WINDIR";
+
+/// The whole environment of a child.
+#[derive(Clone, Default)]
+pub(super) struct Environment(BTreeMap<String, (String, OsString)>);
+
+impl Environment {
+    /// The part of the host's environment that every program needs.
+    pub fn inherited(host: impl IntoIterator<Item = (OsString, OsString)>) -> Self {
+        let mut environment = Self::default();
+        for (name, value) in host {
+            if let Some(name) = name.to_str().filter(|name| is_inherited(name)) {
+                environment.set(name, value);
+            }
+        }
+        environment
+    }
+
+    pub fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.0.insert(folded(name), (name.to_owned(), value.into()));
+    }
+
+    pub fn get(&self, name: &str) -> Option<&OsStr> {
+        self.0.get(&folded(name)).map(|(_, value)| value.as_os_str())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &OsStr)> {
+        self.0.values().map(|(name, value)| (name.as_str(), value.as_os_str()))
+    }
+}
+
+/// Whether every child gets this variable, which is therefore no secret.
+pub(super) fn is_inherited(name: &str) -> bool {
+    let name = folded(name);
+    INHERITED.contains(&name.as_str())
+        || INHERITED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || (cfg!(windows) && INHERITED_ON_WINDOWS.split(' ').any(|needed| needed == name))
+}
+
+/// To Windows, `Path` and `PATH` are one variable.
+fn folded(name: &str) -> String {
+    if cfg!(windows) { name.to_ascii_uppercase() } else { name.to_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_every_program_needs_is_inherited() {
+        let host =
+            ["API_KEY", "HOME", "HOMEBREW_TOKEN", "LC_ALL", "LD_PRELOAD", "PATH", "XDG_DATA_HOME"];
+        let environment = Environment::inherited(host.map(|name| (name.into(), "value".into())));
+        let names: Vec<_> = environment.iter().map(|(name, _)| name).collect();
+        assert_eq!(names, ["HOME", "LC_ALL", "PATH", "XDG_DATA_HOME"]);
+    }
+}

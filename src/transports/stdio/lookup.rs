@@ -1,0 +1,129 @@
+//! Finds a command's file as a shell would, without one. Blocks.
+
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+};
+
+use super::environment::Environment;
+use crate::storage;
+
+/// Where to look when there is no `PATH` at all.
+const DEFAULT_PATH: &str = if cfg!(windows) { "" } else { "/usr/local/bin:/usr/bin:/bin" };
+const DEFAULT_PATHEXT: &str = ".COM;.EXE;.BAT;.CMD";
+
+/// Why a command cannot be run.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Miss {
+    NotFound,
+    /// This is in its place, but is a directory or lacks the permission.
+    NotExecutable(PathBuf),
+}
+
+/// Replaces a leading `~` with the user's home.
+pub(super) fn expand_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), storage::home_dir()) {
+        (Ok(rest), Some(home)) => home.components().chain(rest.components()).collect(),
+        _ => path.to_owned(),
+    }
+}
+
+/// Whether `command` is looked up on the `PATH`, rather than being a path itself.
+pub(super) fn is_bare(command: &Path) -> bool {
+    command.file_name() == Some(command.as_os_str())
+}
+
+pub(super) fn search_path(environment: &Environment) -> &OsStr {
+    environment.get("PATH").unwrap_or(DEFAULT_PATH.as_ref())
+}
+
+/// The file that a child with this environment and working directory would run.
+pub(super) fn find(command: &Path, environment: &Environment, cwd: &Path) -> Result<PathBuf, Miss> {
+    let places = if is_bare(command) {
+        let directories = env::split_paths(search_path(environment));
+        // An empty entry is nearly always a slip, and would run whatever a project has planted.
+        let directories = directories.filter(|directory| !directory.as_os_str().is_empty());
+        directories.map(|directory| cwd.join(expand_home(&directory)).join(command)).collect()
+    } else {
+        vec![cwd.join(command)]
+    };
+    let pathext = cfg!(windows)
+        .then(|| environment.get("PATHEXT").and_then(OsStr::to_str).unwrap_or(DEFAULT_PATHEXT));
+    let mut miss = Miss::NotFound;
+    for file in places.into_iter().flat_map(|place| spellings(place, pathext)) {
+        match file.metadata() {
+            Ok(metadata) if metadata.is_file() && may_execute(&file) => return Ok(file),
+            Ok(_) if miss == Miss::NotFound => miss = Miss::NotExecutable(file),
+            _ => {}
+        }
+    }
+    Err(miss)
+}
+
+/// With a `PATHEXT`, a file without one of its extensions is no program: beside `npx.cmd` lies a
+/// shell script named `npx`.
+fn spellings(place: PathBuf, pathext: Option<&str>) -> Vec<PathBuf> {
+    let Some(pathext) = pathext else { return vec![place] };
+    let extensions = || pathext.split(';').filter_map(|extension| extension.strip_prefix('.'));
+    if place
+        .extension()
+        .is_some_and(|own| extensions().any(|known| own.eq_ignore_ascii_case(known)))
+    {
+        return vec![place];
+    }
+    let with = |extension: &str| {
+        let mut file = OsString::from(&place);
+        file.push(format!(".{}", extension.to_ascii_lowercase()));
+        PathBuf::from(file)
+    };
+    extensions().map(with).collect()
+}
+
+/// Whether the user may run this file, or enter this directory.
+#[cfg(unix)]
+pub(super) fn may_execute(path: &Path) -> bool {
+    rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+}
+
+#[cfg(not(unix))]
+pub(super) fn may_execute(_: &Path) -> bool {
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pathext_adds_its_extensions_in_order_unless_one_is_there() {
+        let spelled = |name: &str| spellings(name.into(), Some(".EXE;.CMD;"));
+        assert_eq!(spelled("npx"), ["npx.exe", "npx.cmd"].map(PathBuf::from));
+        assert_eq!(spelled("python3.12"), ["python3.12.exe", "python3.12.cmd"].map(PathBuf::from));
+        assert_eq!(spelled("npx.Cmd"), [PathBuf::from("npx.Cmd")]);
+    }
+
+    #[test]
+    fn only_a_leading_tilde_of_its_own_is_the_home() {
+        let home = storage::home_dir().unwrap();
+        assert_eq!(expand_home("~/bin/x".as_ref()), home.join("bin/x"));
+        assert_eq!(expand_home("~".as_ref()), home);
+        for unchanged in ["~other/x", "a/~/x"] {
+            assert_eq!(expand_home(unchanged.as_ref()), Path::new(unchanged));
+        }
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_file_that_cannot_run_does_not_hide_a_later_one_that_can() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::write(root.path().join("sh"), "").unwrap();
+        let found = |path: &str| {
+            let environment = Environment::inherited([("PATH".into(), path.into())]);
+            find("sh".as_ref(), &environment, root.path())
+        };
+        assert_eq!(found(".:/bin"), Ok("/bin/sh".into()));
+        assert_eq!(found("."), Err(Miss::NotExecutable(root.path().join("sh"))));
+        assert_eq!(found(":"), Err(Miss::NotFound));
+    }
+}

@@ -1,0 +1,234 @@
+//! Turns a server's settings into exactly what one attempt will run.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use super::{
+    environment::{Environment, is_inherited},
+    lookup::{self, Miss, expand_home},
+};
+use crate::{
+    policy::{Failure, FailureKind},
+    settings::{Identity, Secrets, stdio::StdioSettings},
+    transports::Context,
+};
+
+/// The value of an option whose name ends like this is a secret.
+const SECRET_OPTIONS: [&str; 4] = ["key", "token", "secret", "password"];
+
+/// Refuses what no system can pass to a program.
+pub(super) fn check(settings: &StdioSettings) -> Result<(), Failure> {
+    let StdioSettings { command, args, env, env_vars, cwd, .. } = settings;
+    let mut texts = (args.iter().map(OsString::as_os_str).chain([command.as_os_str()]))
+        .chain(cwd.iter().map(|cwd| cwd.as_os_str()))
+        .chain(env.values().map(|value| value.expose().as_ref()));
+    let bad_name =
+        env.keys().chain(env_vars).find(|name| name.is_empty() || name.contains(['=', '\0']));
+    let problem = if command.to_string_lossy().trim().is_empty() {
+        "`command` is empty; name the program that runs the server".to_owned()
+    } else if texts.any(|text| text.as_encoded_bytes().contains(&0)) {
+        "`command`, `args`, `env` and `cwd` cannot hold a NUL character".to_owned()
+    } else if let Some(name) = bad_name {
+        let start = name.split_inclusive('=').next().unwrap_or_default();
+        format!("`{start}` is not the name of a variable: one cannot be empty, or hold `=` or NUL")
+    } else {
+        return Ok(());
+    };
+    Err(Failure::new(FailureKind::InvalidSettings, problem))
+}
+
+/// What the settings mean now, before any file is looked at.
+pub(super) struct Inputs {
+    command: PathBuf,
+    variables: BTreeMap<String, String>,
+    /// `None` is the host's own.
+    cwd: Option<PathBuf>,
+    pub identity: Identity,
+}
+
+impl Inputs {
+    pub fn resolve(Context { settings, surroundings, .. }: &Context) -> Self {
+        let stdio = &settings.stdio;
+        let command = expand_home(stdio.command.as_ref());
+        let passed = stdio
+            .env_vars
+            .iter()
+            .filter_map(|name| Some((name.clone(), surroundings.variable(name)?)));
+        let given = stdio.env.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
+        let variables: BTreeMap<_, _> = passed.chain(given).collect();
+        let cwd = [&surroundings.default_cwd, &stdio.cwd]
+            .into_iter()
+            .flatten()
+            .map(|cwd| expand_home(cwd));
+        let cwd = cwd.reduce(|default, own| default.join(own)).map(|cwd| own_cwd().join(cwd));
+
+        let directory = cwd.clone().unwrap_or_else(own_cwd);
+        let identity =
+            Identity::of(
+                [("command", command.as_os_str()), ("cwd", directory.as_os_str())]
+                    .into_iter()
+                    .chain(stdio.args.iter().map(|arg| ("arg", arg.as_os_str())))
+                    .chain(variables.iter().flat_map(|(name, value)| {
+                        [("name", name.as_ref()), ("value", value.as_ref())]
+                    }))
+                    .map(|(label, text)| (label, text.as_encoded_bytes())),
+            );
+        Self { command, variables, cwd, identity }
+    }
+}
+
+/// A program that exists, and all that it is started with.
+#[derive(Clone)]
+pub(super) struct Plan {
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    pub environment: Environment,
+    cwd: Option<PathBuf>,
+    identity: Identity,
+}
+
+impl Plan {
+    /// Blocks.
+    pub fn resolve(context: &Context) -> Result<Self, Failure> {
+        let Inputs { command, variables, cwd, identity } = Inputs::resolve(context);
+        let (args, secrets) = (context.settings.stdio.args.clone(), &context.secrets);
+        keep_secrets(&variables, &args, secrets);
+        let mut environment = Environment::inherited(env::vars_os());
+        for (name, value) in variables {
+            environment.set(&name, value);
+        }
+        if let Some(cwd) = &cwd {
+            check_directory(cwd, secrets)?;
+        }
+        let mut plan = Self { program: command, args, environment, cwd, identity };
+        plan.program =
+            lookup::find(&plan.program, &plan.environment, &plan.directory()).map_err(|miss| {
+                Failure::new(FailureKind::CommandUnusable, secrets.scrub(&plan.explain(miss)))
+            })?;
+        Ok(plan)
+    }
+
+    pub fn identity(&self) -> Identity {
+        self.identity
+    }
+
+    /// The directory that the child starts in.
+    pub fn directory(&self) -> PathBuf {
+        self.cwd.clone().unwrap_or_else(own_cwd)
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.args).env_clear().envs(self.environment.iter());
+        if let Some(cwd) = &self.cwd {
+            command.current_dir(cwd);
+        }
+        command
+    }
+
+    /// Tells a program that cannot run from a machine that is short of something for now.
+    pub fn cannot_start(&self, error: io::Error, secrets: &Secrets) -> Failure {
+        use io::ErrorKind::*;
+        let (kind, advice) = match error.kind() {
+            NotFound => {
+                (FailureKind::CommandUnusable, "; check the interpreter that its `#!` line names")
+            }
+            PermissionDenied | NotADirectory | ArgumentListTooLong | InvalidInput => {
+                (FailureKind::CommandUnusable, "")
+            }
+            _ if is_not_a_program(&error) => (
+                FailureKind::CommandUnusable,
+                "; it is not built for this machine, or is a script without a `#!` line",
+            ),
+            _ => (FailureKind::Other, ""),
+        };
+        let message = format!("cannot start `{}`: {error}{advice}", self.program.display());
+        Failure::new(kind, secrets.scrub(&message)).with_source(error)
+    }
+
+    fn explain(&self, miss: Miss) -> String {
+        let command = self.program.display();
+        let advice =
+            if self.args.is_empty() && command.to_string().trim().contains(char::is_whitespace) {
+                "`command` is the program alone, and its arguments belong in `args`"
+            } else {
+                "install it, or give its full path"
+            };
+        match miss {
+            Miss::NotExecutable(file) if file.is_dir() => {
+                format!("the command `{}` is a directory, not an executable file", file.display())
+            }
+            Miss::NotExecutable(file) => {
+                format!(
+                    "the command `{}` is not executable; give it that permission",
+                    file.display()
+                )
+            }
+            Miss::NotFound if lookup::is_bare(&self.program) => {
+                let path = lookup::search_path(&self.environment).display();
+                format!("the command `{command}` was not found; {advice} (PATH is `{path}`)")
+            }
+            Miss::NotFound if self.program.is_absolute() => {
+                format!("the command `{command}` was not found; {advice}")
+            }
+            Miss::NotFound => {
+                format!(
+                    "the command `{command}` was not found in `{}`; {advice}",
+                    self.directory().display()
+                )
+            }
+        }
+    }
+}
+
+/// Empty if the host's directory has been deleted, which leaves paths as they are.
+fn own_cwd() -> PathBuf {
+    env::current_dir().unwrap_or_default()
+}
+
+fn keep_secrets(variables: &BTreeMap<String, String>, args: &[OsString], secrets: &Secrets) {
+    for (_, value) in variables.iter().filter(|(name, _)| !is_inherited(name)) {
+        secrets.keep(value);
+    }
+    let mut args = args.iter().filter_map(|arg| arg.to_str()).peekable();
+    while let Some(arg) = args.next() {
+        let (option, value) =
+            arg.split_once('=').unwrap_or((arg, args.peek().copied().unwrap_or_default()));
+        let is_named = option.starts_with('-') || arg.contains('=');
+        if is_named
+            && SECRET_OPTIONS.iter().any(|ending| option.to_ascii_lowercase().ends_with(ending))
+        {
+            secrets.keep(value);
+        }
+    }
+}
+
+fn check_directory(cwd: &Path, secrets: &Secrets) -> Result<(), Failure> {
+    let error = match cwd.metadata() {
+        Ok(metadata) if !metadata.is_dir() => io::ErrorKind::NotADirectory.into(),
+        Ok(_) if !lookup::may_execute(cwd) => io::ErrorKind::PermissionDenied.into(),
+        Ok(_) => return Ok(()),
+        Err(error) => error,
+    };
+    let message =
+        format!("cannot use the working directory `{}`: {error}; check `cwd`", cwd.display());
+    Err(Failure::new(FailureKind::DirectoryUnusable, secrets.scrub(&message)).with_source(error))
+}
+
+#[cfg(unix)]
+fn is_not_a_program(error: &io::Error) -> bool {
+    rustix::io::Errno::from_io_error(error) == Some(rustix::io::Errno::NOEXEC)
+}
+
+#[cfg(windows)]
+fn is_not_a_program(error: &io::Error) -> bool {
+    const ERROR_BAD_EXE_FORMAT: i32 = 193;
+    const ERROR_EXE_MACHINE_TYPE_MISMATCH: i32 = 216;
+    matches!(error.raw_os_error(), Some(ERROR_BAD_EXE_FORMAT | ERROR_EXE_MACHINE_TYPE_MISMATCH))
+}

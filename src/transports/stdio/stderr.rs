@@ -1,0 +1,146 @@
+//! Drains a server's stderr into its tail, and to the host if that asked for it.
+
+use std::{future::poll_fn, io, io::Write, mem, path::Path, sync::Arc, time::Duration};
+
+use tokio::{process::ChildStderr, task::JoinHandle, time::timeout};
+
+use super::{Hooks, epitaph::Tail};
+use crate::{
+    printable::printable,
+    settings::{Secrets, Settings},
+    storage,
+    transports::{Context, lines::poll_chunk},
+};
+
+/// A longer line reaches the host in pieces.
+const MAX_LINE_BYTES: usize = 16 << 10;
+/// How long the lines of a stopped server may take. Only a process that left its group delays them.
+const LAST_LINES_PATIENCE: Duration = Duration::from_millis(200);
+
+pub(super) struct Stderr {
+    pipe: ChildStderr,
+    tail: Tail,
+    copy: Option<Box<HostCopy>>,
+}
+
+impl Stderr {
+    pub fn new(pipe: ChildStderr, context: &Context, hooks: &Hooks) -> Self {
+        let copy = (hooks.on_stderr.is_some() || hooks.stderr_log.is_some()).then(|| {
+            Box::new(HostCopy {
+                settings: context.settings.clone(),
+                secrets: context.secrets.clone(),
+                hooks: hooks.clone(),
+                unfinished: Vec::new(),
+                appending: None,
+            })
+        });
+        Self { pipe, tail: Tail::new(context.secrets.clone()), copy }
+    }
+
+    pub fn tail(&self) -> &Tail {
+        &self.tail
+    }
+
+    /// Reads to the end. Cancel safe.
+    pub async fn drain(&mut self) {
+        loop {
+            self.flush().await;
+            let mut consume = |chunk: &[u8]| {
+                self.tail.push(chunk);
+                self.copy.iter_mut().for_each(|copy| copy.push(chunk));
+            };
+            match poll_fn(|cx| poll_chunk(&mut self.pipe, cx, &mut consume)).await {
+                Ok(Some(())) => tokio::task::yield_now().await,
+                Ok(None) | Err(_) => return,
+            }
+        }
+    }
+
+    /// Gives the host the last lines of a server that is gone.
+    pub async fn finish(&mut self) {
+        if self.copy.is_some() {
+            let _ = timeout(LAST_LINES_PATIENCE, self.drain()).await;
+            self.copy.iter_mut().for_each(|copy| copy.pass_on(copy.unfinished.len()));
+            let _ = timeout(LAST_LINES_PATIENCE, self.flush()).await;
+        }
+    }
+
+    async fn flush(&mut self) {
+        if let Some(copy) = &mut self.copy {
+            copy.flush().await;
+        }
+    }
+}
+
+/// The lines that a host asked for.
+struct HostCopy {
+    settings: Arc<Settings>,
+    secrets: Secrets,
+    hooks: Hooks,
+    unfinished: Vec<u8>,
+    /// One write at a time keeps the log in order, and its backlog in the pipe.
+    appending: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl HostCopy {
+    fn push(&mut self, chunk: &[u8]) {
+        self.unfinished.extend_from_slice(chunk);
+        self.pass_on(ready_bytes(&self.unfinished));
+    }
+
+    fn pass_on(&mut self, bytes: usize) {
+        let rest = self.unfinished.split_off(bytes);
+        let ready = mem::replace(&mut self.unfinished, rest);
+        let (name, text) =
+            (&self.settings.name, self.secrets.scrub(&String::from_utf8_lossy(&ready)));
+        if let Some(receive) = &self.hooks.on_stderr {
+            text.lines().for_each(|line| receive(name, line));
+        }
+        if let Some(path) = self.hooks.stderr_log.clone().filter(|_| !text.is_empty()) {
+            let entry =
+                |line: &str| printable(format!("[{name}] {}", line.replace('\t', "    "))) + "\n";
+            let entries: String = text.lines().map(entry).collect();
+            self.appending = Some(tokio::task::spawn_blocking(move || append(&path, &entries)));
+        }
+    }
+
+    async fn flush(&mut self) {
+        let Some(appending) = &mut self.appending else { return };
+        if let Ok(Err(error)) = appending.await
+            && let Some(path) = self.hooks.stderr_log.take()
+        {
+            tracing::warn!(%error, path = %path.display(), "cannot append to the log of the server's stderr");
+        }
+        self.appending = None;
+    }
+}
+
+/// How much is whole lines. An endless line is cut between words, which keeps a secret in one piece.
+fn ready_bytes(text: &[u8]) -> usize {
+    let whole = memchr::memrchr(b'\n', text).map_or(0, |end| end + 1);
+    if text.len() - whole <= MAX_LINE_BYTES {
+        return whole;
+    }
+    let last_word = text.iter().rposition(u8::is_ascii_whitespace).map_or(0, |space| space + 1);
+    if text.len() - last_word <= MAX_LINE_BYTES { last_word } else { text.len() }
+}
+
+fn append(path: &Path, entries: &str) -> io::Result<()> {
+    if let Some(directory) = path.parent() {
+        storage::create_private_dir(directory)?;
+    }
+    storage::private_file().create(true).append(true).open(path)?.write_all(entries.as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_is_held_back_is_bounded_and_starts_at_a_word() {
+        let long = "x".repeat(MAX_LINE_BYTES);
+        assert_eq!(ready_bytes(b"one\ntwo"), 4);
+        assert_eq!(ready_bytes(format!("{long} word").as_bytes()), MAX_LINE_BYTES + 1);
+        assert_eq!(ready_bytes(format!("a {long}x").as_bytes()), MAX_LINE_BYTES + 3);
+    }
+}

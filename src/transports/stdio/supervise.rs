@@ -1,0 +1,88 @@
+//! The one task of a running server: it carries three streams, and sees the process out.
+
+use std::future::pending;
+
+use tokio::{
+    process::{ChildStdin, ChildStdout},
+    time::timeout,
+};
+
+use super::{epitaph, stderr::Stderr, tree::Tree};
+use crate::{
+    policy::{Failure, FailureKind},
+    transports::{
+        Inbox,
+        lines::{LINGER, Reader, Writer, poll_chunk},
+    },
+};
+
+pub(super) struct Running {
+    pub tree: Tree,
+    pub stdin: Writer<ChildStdin>,
+    pub stdout: Reader<ChildStdout>,
+    pub stderr: Stderr,
+    pub inbox: Inbox,
+}
+
+impl Running {
+    // The futures of the ending are boxed, so that an idle server does not hold room for them.
+    pub async fn supervise(mut self: Box<Self>) {
+        if let Some(symptom) = self.carry().await {
+            let failure = Box::pin(self.diagnose(symptom)).await;
+            self.inbox.lost(failure);
+        }
+        Box::pin(self.stop()).await;
+    }
+
+    /// Returns the first sign of a loss, or `None` if the channel was closed.
+    async fn carry(&mut self) -> Option<Failure> {
+        tokio::select! {
+            // An exit comes first, so that no call is written to a pipe that only a worker holds.
+            biased;
+            _ = self.tree.exited() => Some(Failure::new(FailureKind::Exited, "the server exited")),
+            written = self.stdin.run() => written.err(),
+            failure = self.stdout.run() => Some(failure),
+            never = forever(self.stderr.drain()) => never,
+        }
+    }
+
+    /// Waits a moment for the last replies, the exit status and the rest of stderr.
+    async fn diagnose(&mut self, symptom: Failure) -> Failure {
+        if symptom.kind() == FailureKind::MessageTooLarge {
+            return symptom;
+        }
+        let mut status = None;
+        let exit = async { status = self.tree.exited().await.ok() };
+        let _ =
+            timeout(LINGER, async { tokio::join!(self.stdout.run(), exit, self.stderr.drain()) })
+                .await;
+        let failure = status.map_or(symptom, epitaph::of_exit);
+        self.stderr.tail().explain(failure)
+    }
+
+    /// Keeps reading meanwhile: a server that is saving its work must not block on a full pipe.
+    async fn stop(self: Box<Self>) {
+        let Self { tree, stdin, stdout, mut stderr, inbox } = *self;
+        let stdout = stdout.into_inner();
+        drop((stdin, inbox));
+        tokio::select! {
+            biased;
+            () = tree.stop() => {}
+            never = forever(discard(stdout)) => never,
+            never = forever(stderr.drain()) => never,
+        }
+        stderr.finish().await;
+    }
+}
+
+async fn discard(mut stdout: ChildStdout) {
+    while let Ok(Some(())) = std::future::poll_fn(|cx| poll_chunk(&mut stdout, cx, |_| ())).await {
+        tokio::task::yield_now().await;
+    }
+}
+
+/// For a stream whose end means nothing.
+async fn forever<T>(work: impl Future<Output = ()>) -> T {
+    work.await;
+    pending().await
+}

@@ -1,0 +1,131 @@
+//! On Unix, a server's tree is a process group.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use rustix::process::{
+    Pid, Signal, getpgid, kill_process, kill_process_group, test_kill_process_group,
+};
+use tokio::process::{Child, Command};
+
+use super::{Pipes, ledger, watchdog};
+
+/// The pauses, in milliseconds, between looks at a killed group that is not empty yet. Nothing
+/// announces the end of a grandchild. They run out, because a zombie that init never reaps stays.
+const VANISHING_PAUSES_MS: [u64; 9] = [1, 1, 2, 4, 8, 16, 32, 64, 128];
+
+/// A server, its watchdog, and the group that they share.
+#[derive(Debug)]
+pub(crate) struct Tree {
+    server: Child,
+    /// Reaped last: until then its pid, which is the group's id, cannot be given to another.
+    watchdog: Option<Child>,
+    group: Pid,
+    killed: bool,
+    entry: Option<ledger::Entry>,
+}
+
+impl Tree {
+    /// Starts `command`, whose streams are piped, in a new group.
+    pub(crate) fn spawn(mut command: Command) -> io::Result<(Self, Pipes)> {
+        let watchdog = match watchdog::spawn() {
+            Ok(watchdog) => Some(watchdog),
+            Err(error) if is_missing_shell(&error) => {
+                tracing::warn!(%error, "cannot run `sh`, so this server would outlive a host that is killed");
+                None
+            }
+            Err(error) => return Err(error),
+        };
+        let leader = watchdog.as_ref().and_then(pid_of);
+        let mut server = command.process_group(Pid::as_raw(leader)).spawn()?;
+        let group =
+            leader.or(pid_of(&server)).ok_or_else(|| io::Error::other("it has no process id"))?;
+        let pipes = Pipes::new(server.stdin.take(), server.stdout.take(), server.stderr.take());
+        Ok((Self { server, watchdog, group, killed: false, entry: None }, pipes?))
+    }
+
+    /// Writes the tree into the ledger, where it stays until it is dropped.
+    pub(crate) async fn record(&mut self, state_dir: PathBuf) {
+        let Some(server) = pid_of(&self.server) else { return };
+        let watchdog = self.watchdog.as_ref().and_then(pid_of);
+        match tokio::task::spawn_blocking(move || ledger::record(&state_dir, watchdog, server))
+            .await
+        {
+            Ok(Ok(entry)) => self.entry = Some(entry),
+            Ok(Err(error)) => tracing::debug!(%error, "cannot write the process ledger"),
+            Err(_runtime_is_shutting_down) => {}
+        }
+    }
+
+    pub(crate) fn id(&self) -> Option<u32> {
+        self.server.id()
+    }
+
+    /// Waits for the server itself, whatever its descendants do. Cancel safe.
+    pub(crate) async fn exited(&mut self) -> io::Result<ExitStatus> {
+        let status = self.server.wait().await;
+        if self.watchdog.is_none() {
+            // The server was the leader, so from now on nothing reserves the group's id.
+            self.start_kill();
+        }
+        status
+    }
+
+    /// Asks the tree to end, and says whether this system has a way to ask.
+    pub(super) fn terminate(&self) -> bool {
+        self.signal(Signal::TERM);
+        // A stopped process would not see the request.
+        self.signal(Signal::CONT);
+        true
+    }
+
+    /// Kills the tree, and waits until it is gone.
+    pub(super) async fn kill(&mut self) {
+        self.start_kill();
+        let _ = self.server.wait().await;
+        if let Some(watchdog) = &mut self.watchdog {
+            let _ = watchdog.wait().await;
+        }
+        for pause in VANISHING_PAUSES_MS {
+            if test_kill_process_group(self.group).is_err() {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(pause)).await;
+        }
+    }
+
+    fn start_kill(&mut self) {
+        self.signal(Signal::KILL);
+        self.killed = true;
+    }
+
+    fn signal(&self, signal: Signal) {
+        if self.killed {
+            return;
+        }
+        let _ = kill_process_group(self.group, signal);
+        // A server that moved to a group of its own is still our child.
+        if let Some(server) = pid_of(&self.server)
+            && getpgid(Some(server)) != Ok(self.group)
+        {
+            let _ = kill_process(server, signal);
+        }
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        self.start_kill();
+    }
+}
+
+/// A child's pid, unless it has been reaped.
+fn pid_of(child: &Child) -> Option<Pid> {
+    Pid::from_raw(child.id()?.try_into().ok()?)
+}
+
+fn is_missing_shell(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied)
+}

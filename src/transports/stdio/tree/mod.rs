@@ -1,0 +1,63 @@
+//! A server and its descendants, which live and die together.
+//!
+//! Each system has its own `Tree`, with the same methods. Dropping one kills everything in it.
+
+#[cfg(unix)]
+mod group;
+#[cfg(windows)]
+mod job;
+#[cfg(unix)]
+mod ledger;
+#[cfg(unix)]
+mod stamp;
+#[cfg(unix)]
+mod watchdog;
+
+use std::time::Duration;
+
+#[cfg(unix)]
+pub(super) use group::Tree;
+#[cfg(windows)]
+pub(super) use job::{Tree, sweep};
+#[cfg(unix)]
+pub(super) use ledger::sweep;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::time::timeout;
+
+/// How long a server gets to leave by itself, after each of the two polite requests.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long to wait for a killed process. One that is stuck in the kernel must not hold up shutdown.
+const KILL_PATIENCE: Duration = Duration::from_secs(2);
+
+/// Our ends of a server's standard streams.
+#[derive(Debug)]
+pub(super) struct Pipes {
+    pub(super) stdin: ChildStdin,
+    pub(super) stdout: ChildStdout,
+    pub(super) stderr: ChildStderr,
+}
+
+impl Pipes {
+    fn new(
+        stdin: Option<ChildStdin>,
+        stdout: Option<ChildStdout>,
+        stderr: Option<ChildStderr>,
+    ) -> std::io::Result<Self> {
+        match (stdin, stdout, stderr) {
+            (Some(stdin), Some(stdout), Some(stderr)) => Ok(Self { stdin, stdout, stderr }),
+            _ => Err(std::io::Error::other("its standard streams are not pipes")),
+        }
+    }
+}
+
+impl Tree {
+    /// Ends a server whose stdin has been closed, and then whatever it leaves behind.
+    pub(super) async fn stop(mut self) {
+        if timeout(GRACE, self.exited()).await.is_err() && self.terminate() {
+            let _ = timeout(GRACE, self.exited()).await;
+        }
+        if timeout(KILL_PATIENCE, self.kill()).await.is_err() {
+            tracing::warn!("the server's process was killed, but has not ended yet");
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Tells a process from a later one that was given the same pid.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::{fs, io};
+
+use rustix::process::Pid;
+use serde::{Deserialize, Serialize};
+
+const HAS_PROC: bool = cfg!(any(target_os = "linux", target_os = "android"));
+
+/// A pid, and when its process started, in whatever form the system gives that.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Stamp {
+    pub(super) pid: i32,
+    pub(super) started: String,
+}
+
+/// What has become of a stamped process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fate {
+    Running,
+    /// Dead, but its pid is not free yet.
+    Zombie,
+    /// Its pid is free, or another's.
+    Gone,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Sighting {
+    started: String,
+    zombie: bool,
+}
+
+impl Stamp {
+    pub(super) fn of(pid: Pid) -> io::Result<Self> {
+        let pid = pid.as_raw_nonzero().get();
+        let Sighting { started, .. } = look_at(pid)?.ok_or(io::ErrorKind::NotFound)?;
+        Ok(Self { pid, started })
+    }
+
+    pub(super) fn fate(&self) -> io::Result<Fate> {
+        Ok(match look_at(self.pid)?.filter(|seen| seen.started == self.started) {
+            Some(Sighting { zombie: false, .. }) => Fate::Running,
+            Some(_) => Fate::Zombie,
+            None => Fate::Gone,
+        })
+    }
+}
+
+/// Names the world in which stamps can be compared: on Linux, one boot and one pid namespace.
+///
+/// Elsewhere it is empty, because `ps` gives start times by the calendar.
+pub(super) fn scope() -> String {
+    if !HAS_PROC {
+        return String::new();
+    }
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
+    format!("{} {}", boot.trim(), namespace.display())
+}
+
+fn look_at(pid: i32) -> io::Result<Option<Sighting>> {
+    if HAS_PROC { ask_proc(pid) } else { ask_ps(pid) }
+}
+
+fn ask_proc(pid: i32) -> io::Result<Option<Sighting>> {
+    match fs::read(format!("/proc/{pid}/stat")) {
+        Ok(stat) => parse_stat(&String::from_utf8_lossy(&stat))
+            .map(Some)
+            .ok_or(io::ErrorKind::InvalidData.into()),
+        Err(error)
+            if error.kind() == io::ErrorKind::NotFound && Path::new("/proc/self").exists() =>
+        {
+            Ok(None)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Reads fields 3 and 22. The second field is the program's name, which may hold anything.
+fn parse_stat(stat: &str) -> Option<Sighting> {
+    let mut fields = stat.rsplit_once(')')?.1.split_ascii_whitespace();
+    let zombie = matches!(fields.next()?, "Z" | "X");
+    Some(Sighting { started: fields.nth(18)?.to_owned(), zombie })
+}
+
+fn ask_ps(pid: i32) -> io::Result<Option<Sighting>> {
+    let output = Command::new("/bin/ps")
+        .args(["-o", "state=", "-o", "lstart=", "-p", &pid.to_string()])
+        .env_clear()
+        .envs([("LC_ALL", "C"), ("TZ", "UTC")])
+        .stdin(Stdio::null())
+        .output()?;
+    match String::from_utf8_lossy(&output.stdout).trim().split_once(' ') {
+        Some((state, started)) => Ok(Some(Sighting {
+            started: started.trim().to_owned(),
+            zombie: state.starts_with('Z'),
+        })),
+        None if output.stderr.is_empty() && output.status.code().is_some() => Ok(None),
+        None => Err(io::Error::other("`ps` failed")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_with_spaces_and_parentheses_does_not_shift_the_fields() {
+        let stat = "7 (a) Z (b) S 1 7 7 0 -1 4 5 6 7 8 9 10 11 12 20 0 1 0 4242 99";
+        assert_eq!(parse_stat(stat), Some(Sighting { started: "4242".into(), zombie: false }));
+    }
+
+    #[test]
+    fn a_pid_with_another_start_time_is_another_process() {
+        let mut stamp = Stamp::of(rustix::process::getpid()).unwrap();
+        assert_eq!(stamp.fate().unwrap(), Fate::Running);
+        stamp.started.push('0');
+        assert_eq!(stamp.fate().unwrap(), Fate::Gone);
+    }
+
+    #[test]
+    fn ps_gives_a_steady_start_time_until_the_process_is_reaped() {
+        if !Path::new("/bin/ps").exists() {
+            return;
+        }
+        let mut child = Command::new("sleep").arg("60").spawn().unwrap();
+        let pid = child.id() as i32;
+        let (first, second) = (ask_ps(pid).unwrap(), ask_ps(pid).unwrap());
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert!(
+            first.as_ref().is_some_and(|seen| !seen.zombie && seen.started.contains(':')),
+            "{first:?}"
+        );
+        assert_eq!(first, second);
+        assert_eq!(ask_ps(pid).unwrap(), None);
+    }
+}
