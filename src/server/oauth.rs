@@ -1,7 +1,13 @@
-//! The OAuth methods of the builder.
+//! The OAuth methods of the builder, and logging in and out.
 
-use super::Server;
-use crate::settings::oauth::{OAuth, OAuthMode, OAuthSettings};
+use super::{Reach, Server};
+use crate::{
+    auth::{self, Account, Login},
+    net::{Client, Url},
+    policy::{Failure, FailureKind},
+    settings::oauth::{Flow, OAuth, OAuthMode, OAuthSettings},
+    transports::Context,
+};
 
 impl Server {
     /// Turns OAuth on, with these settings.
@@ -16,5 +22,87 @@ impl Server {
     pub fn no_oauth(mut self) -> Self {
         self.settings.oauth = OAuthSettings { mode: OAuthMode::Off, options: OAuth::new() };
         self
+    }
+
+    /// Logs in, through the host's [login handler](crate::Host::login_handler) or else by opening a
+    /// browser, and stores the tokens. A parked tether, in any process, uses them when it next wakes.
+    ///
+    /// Cancel safety: dropping the future abandons the login, and keeps the tokens that there were.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`begin_login`](Self::begin_login) and of [`Login::finish`].
+    pub async fn login(&self) -> Result<(), Failure> {
+        self.account()?.log_in().await
+    }
+
+    /// Begins a login, and hands back the page to show instead of opening it.
+    ///
+    /// ```no_run
+    /// # async fn example(server: mcp_tether::Server) -> Result<(), mcp_tether::Failure> {
+    /// let login = server.begin_login().await?;
+    /// if let Some(prompt) = login.prompt() {
+    ///     println!("log in at {}", prompt.url());
+    /// }
+    /// login.finish().await
+    /// # }
+    /// ```
+    ///
+    /// Cancel safety: dropping the future leaves at most a client registration behind.
+    ///
+    /// # Errors
+    ///
+    /// The server does not use OAuth, its metadata is missing or unsafe, or no client id can be had.
+    pub async fn begin_login(&self) -> Result<Login, Failure> {
+        self.account()?.begin_login(None).await
+    }
+
+    /// Like [`begin_login`](Self::begin_login), with `flow` in place of the configured one.
+    ///
+    /// Cancel safety: as for `begin_login`.
+    ///
+    /// # Errors
+    ///
+    /// As for `begin_login`, or the authorization server does not offer that flow.
+    pub async fn begin_login_by(&self, flow: Flow) -> Result<Login, Failure> {
+        self.account()?.begin_login(Some(flow)).await
+    }
+
+    /// Deletes the server's tokens and registrations, and asks their issuers to revoke the tokens.
+    /// Returns whether there were any tokens. It works offline too.
+    ///
+    /// Cancel safety: dropping the future may leave tokens stored, or deleted but not revoked.
+    ///
+    /// # Errors
+    ///
+    /// The server does not use OAuth, or the store cannot be changed.
+    pub async fn logout(&self) -> Result<bool, Failure> {
+        self.account()?.log_out().await
+    }
+
+    fn account(&self) -> Result<Account, Failure> {
+        let invalid = |why: &str| Failure::new(FailureKind::InvalidSettings, why);
+        if self.reach != Reach::Http {
+            return Err(invalid("only a server with a `url` can use OAuth"));
+        }
+        if self.settings.oauth.mode == OAuthMode::Off {
+            return Err(invalid("OAuth is turned off for this server"));
+        }
+        auth::check(&self.settings.oauth.options)?;
+        let Context { settings, surroundings, secrets, clock, .. } = self.context();
+        let hooks = self.host_or_default().parts().http.oauth.clone();
+        let url =
+            Url::parse(settings.http.url.expose()).map_err(|error| invalid(&error.to_string()))?;
+        let (client, headers) = (Client::new(&settings.http.network), http::HeaderMap::new());
+        Ok(Account::new(auth::Inputs {
+            url,
+            client,
+            headers,
+            settings,
+            surroundings,
+            secrets,
+            clock,
+            hooks,
+        }))
     }
 }

@@ -1,0 +1,215 @@
+//! The signed JWT with which a client proves who it is (RFC 7523 §2.2).
+
+use std::time::Duration;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64URL;
+use ring::error::Unspecified;
+use ring::rand::SystemRandom;
+use ring::signature::{self, EcdsaKeyPair, Ed25519KeyPair, RsaEncoding, RsaKeyPair};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject as _;
+use serde_json::json;
+
+use super::failures::refused;
+use super::random::unguessable;
+use super::store::Timestamp;
+use crate::policy::Failure;
+
+/// Long enough for a clock that is a little off, and short enough for every provider's limit.
+const LIFETIME: Duration = Duration::from_secs(120);
+
+/// Object identifiers, as DER: `id-ecPublicKey` and the two curves.
+const EC_PUBLIC_KEY: &[u8] = b"\x06\x07\x2a\x86\x48\xce\x3d\x02\x01";
+const P256: &[u8] = b"\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07";
+const P384: &[u8] = b"\x06\x05\x2b\x81\x04\x00\x22";
+
+pub(super) enum SigningKey {
+    Ecdsa(&'static str, EcdsaKeyPair),
+    Ed25519(Ed25519KeyPair),
+    Rsa(&'static str, &'static dyn RsaEncoding, RsaKeyPair),
+}
+
+impl SigningKey {
+    /// Loads `oauth.private_key`: PEM text, or the path of a PEM file. `accepted` lists the
+    /// algorithms that the authorization server takes.
+    pub(super) async fn load(setting: &str, accepted: &[String]) -> Result<Self, Failure> {
+        let pem = if setting.contains("-----BEGIN") {
+            setting.as_bytes().to_vec()
+        } else {
+            // The path stays out of the message: it may be a key that has lost its PEM header.
+            let path = setting.to_owned();
+            super::store::blocking(move || std::fs::read(path)).await.map_err(|error| {
+                refused(format!("cannot read the file that `oauth.private_key` names: {error}"))
+                    .with_source(error)
+            })?
+        };
+        Self::from_pem(&pem, accepted).ok_or_else(|| {
+            refused(
+                "`oauth.private_key` is not an unencrypted P-256, P-384, Ed25519 or RSA \
+                 (2048 to 4096 bits) private key in PEM form",
+            )
+        })
+    }
+
+    fn from_pem(pem: &[u8], accepted: &[String]) -> Option<Self> {
+        match PrivateKeyDer::from_pem_slice(pem).ok()? {
+            PrivateKeyDer::Pkcs1(key) => {
+                Some(Self::rsa(RsaKeyPair::from_der(key.secret_pkcs1_der()).ok()?, accepted))
+            }
+            PrivateKeyDer::Sec1(key) => [P256, P384]
+                .iter()
+                .find_map(|curve| Self::ecdsa(&sec1_as_pkcs8(key.secret_sec1_der(), curve)?)),
+            PrivateKeyDer::Pkcs8(key) => {
+                let der = key.secret_pkcs8_der();
+                Self::ecdsa(der)
+                    .or_else(|| {
+                        Ed25519KeyPair::from_pkcs8_maybe_unchecked(der).ok().map(Self::Ed25519)
+                    })
+                    .or_else(|| Some(Self::rsa(RsaKeyPair::from_pkcs8(der).ok()?, accepted)))
+            }
+            _ => None,
+        }
+    }
+
+    fn ecdsa(pkcs8: &[u8]) -> Option<Self> {
+        let curves = [
+            ("ES256", &signature::ECDSA_P256_SHA256_FIXED_SIGNING),
+            ("ES384", &signature::ECDSA_P384_SHA384_FIXED_SIGNING),
+        ];
+        curves.into_iter().find_map(|(name, curve)| {
+            Some(Self::Ecdsa(
+                name,
+                EcdsaKeyPair::from_pkcs8(curve, pkcs8, &SystemRandom::new()).ok()?,
+            ))
+        })
+    }
+
+    fn rsa(key: RsaKeyPair, accepted: &[String]) -> Self {
+        let paddings: [(_, &dyn RsaEncoding); 4] = [
+            ("RS256", &signature::RSA_PKCS1_SHA256),
+            ("PS256", &signature::RSA_PSS_SHA256),
+            ("RS384", &signature::RSA_PKCS1_SHA384),
+            ("RS512", &signature::RSA_PKCS1_SHA512),
+        ];
+        let agreed = paddings.into_iter().find(|(name, _)| accepted.iter().any(|it| it == name));
+        let (name, padding) = agreed.unwrap_or(paddings[0]);
+        Self::Rsa(name, padding, key)
+    }
+
+    /// A JWT for one request of `client_id` to `issuer`.
+    pub(super) fn assertion(&self, client_id: &str, issuer: &str) -> Result<String, Failure> {
+        let now = Timestamp::now();
+        let header = json!({ "alg": self.algorithm(), "typ": "JWT" });
+        let claims = json!({
+            "iss": client_id,
+            "sub": client_id,
+            "aud": issuer,
+            "jti": unguessable(),
+            "iat": now.seconds(),
+            "exp": now.after(LIFETIME).seconds(),
+        });
+        let signed = [header, claims].map(|part| BASE64URL.encode(part.to_string())).join(".");
+        let signature = self
+            .sign(signed.as_bytes())
+            .map_err(|Unspecified| refused("signing with `oauth.private_key` failed"))?;
+        Ok(format!("{signed}.{}", BASE64URL.encode(signature)))
+    }
+
+    fn algorithm(&self) -> &'static str {
+        match self {
+            Self::Ecdsa(name, _) | Self::Rsa(name, ..) => name,
+            Self::Ed25519(_) => "EdDSA",
+        }
+    }
+
+    fn sign(&self, message: &[u8]) -> Result<Vec<u8>, Unspecified> {
+        match self {
+            Self::Ecdsa(_, key) => Ok(key.sign(&SystemRandom::new(), message)?.as_ref().to_vec()),
+            Self::Ed25519(key) => Ok(key.sign(message).as_ref().to_vec()),
+            Self::Rsa(_, padding, key) => {
+                let mut signature = vec![0; key.public().modulus_len()];
+                key.sign(*padding, &SystemRandom::new(), message, &mut signature)?;
+                Ok(signature)
+            }
+        }
+    }
+}
+
+/// `openssl ecparam -genkey` writes SEC1, and ring reads only PKCS#8.
+fn sec1_as_pkcs8(sec1: &[u8], curve: &[u8]) -> Option<Vec<u8>> {
+    const SEQUENCE: u8 = 0x30;
+    const OCTET_STRING: u8 = 0x04;
+    const VERSION_ZERO: &[u8] = b"\x02\x01\x00";
+    let algorithm = der(SEQUENCE, &[EC_PUBLIC_KEY, curve].concat())?;
+    der(SEQUENCE, &[VERSION_ZERO, &algorithm, &der(OCTET_STRING, sec1)?].concat())
+}
+
+/// One DER value of under 256 bytes, which both curves' keys are.
+fn der(tag: u8, content: &[u8]) -> Option<Vec<u8>> {
+    let length = u8::try_from(content.len()).ok()?;
+    let head = if length < 0x80 { &[tag, length][..] } else { &[tag, 0x81, length] };
+    Some([head, content].concat())
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::engine::general_purpose::STANDARD;
+    use ring::signature::{UnparsedPublicKey, VerificationAlgorithm};
+    use serde_json::Value;
+
+    use super::*;
+
+    fn verified(
+        pem: &str,
+        public: &[u8],
+        algorithm: &'static dyn VerificationAlgorithm,
+    ) -> [Value; 2] {
+        let key = SigningKey::from_pem(pem.as_bytes(), &[]).unwrap();
+        let jwt = key.assertion("me", "https://issuer.test/").unwrap();
+        let (signed, signature) = jwt.rsplit_once('.').unwrap();
+        let signature = BASE64URL.decode(signature).unwrap();
+        UnparsedPublicKey::new(algorithm, public).verify(signed.as_bytes(), &signature).unwrap();
+        <[&str; 2]>::from(signed.split_once('.').unwrap())
+            .map(|part| serde_json::from_slice(&BASE64URL.decode(part).unwrap()).unwrap())
+    }
+
+    #[test]
+    fn each_kind_of_key_signs_an_assertion_that_verifies() {
+        let kinds: [(_, _, &dyn VerificationAlgorithm); 3] = [
+            ("ES256", &rcgen::PKCS_ECDSA_P256_SHA256, &signature::ECDSA_P256_SHA256_FIXED),
+            ("ES384", &rcgen::PKCS_ECDSA_P384_SHA384, &signature::ECDSA_P384_SHA384_FIXED),
+            ("EdDSA", &rcgen::PKCS_ED25519, &signature::ED25519),
+        ];
+        for (name, kind, algorithm) in kinds {
+            let key = rcgen::KeyPair::generate_for(kind).unwrap();
+            let [header, claims] = verified(&key.serialize_pem(), key.public_key_raw(), algorithm);
+            assert_eq!(header["alg"], name);
+            assert_eq!([&claims["iss"], &claims["sub"]], ["me", "me"]);
+            assert_eq!(claims["aud"], "https://issuer.test/");
+        }
+    }
+
+    #[test]
+    fn a_sec1_key_is_read_too() {
+        let key = rcgen::KeyPair::generate().unwrap();
+        let sec1 = STANDARD
+            .encode(pkcs8::PrivateKeyInfo::try_from(key.serialized_der()).unwrap().private_key);
+        let pem = format!("-----BEGIN EC PRIVATE KEY-----\n{sec1}\n-----END EC PRIVATE KEY-----\n");
+        let [header, _] = verified(&pem, key.public_key_raw(), &signature::ECDSA_P256_SHA256_FIXED);
+        assert_eq!(header["alg"], "ES256");
+    }
+
+    #[tokio::test]
+    async fn a_bad_key_is_refused_without_being_shown() {
+        for setting in
+            ["-----BEGIN PRIVATE KEY-----\nhunter22\n-----END PRIVATE KEY-----", "hunter22"]
+        {
+            let message = SigningKey::load(setting, &[]).await.err().unwrap().to_string();
+            assert!(
+                message.contains("oauth.private_key") && !message.contains("hunter22"),
+                "{message}"
+            );
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Authorization server metadata (RFC 8414 and OpenID Connect Discovery).
+
+use serde::{Deserialize, Serialize};
+
+use super::{Resource, first_document};
+use crate::{
+    auth::{
+        document::Document, failures::refused, flows::DEVICE_CODE_GRANT, realm::Realm,
+        scopes::Scopes,
+    },
+    net::Url,
+    policy::Failure,
+    settings::oauth::{Flow, OAuth},
+};
+
+const ROLE: &str = "the authorization server's metadata";
+
+/// An authorization server, and the resource that it guards for us.
+#[derive(Default)]
+pub(crate) struct Authority {
+    /// Exactly as it was published.
+    pub issuer: String,
+    pub resource: String,
+    pub resource_scopes: Scopes,
+    pub authorization_endpoint: Option<String>,
+    pub registration_endpoint: Option<String>,
+    pub device_endpoint: Option<String>,
+    pub token_endpoint: TokenEndpoint,
+    pub supports_s256: bool,
+    pub promises_iss: bool,
+    pub takes_metadata_documents: bool,
+    pub offers_offline_access: bool,
+    /// The server publishes nothing, and the endpoints are the defaults of 2025-03-26.
+    pub is_guessed: bool,
+    grants: Vec<String>,
+}
+
+/// What a refresh and a logout need. It is stored with the tokens, so they need no discovery.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct TokenEndpoint {
+    pub url: String,
+    pub auth_methods: Vec<String>,
+    pub signing_algorithms: Vec<String>,
+    pub revocation_url: Option<String>,
+}
+
+impl Authority {
+    pub(super) async fn fetch(
+        realm: &Realm,
+        issuer: &str,
+        resource: &Resource,
+    ) -> Result<Self, Failure> {
+        let url = realm.fetcher.vet("the issuer", issuer)?;
+        let document =
+            first_document(realm, ROLE, &well_known(&url), "issuer").await?.ok_or_else(|| {
+                refused(format!("the issuer {} publishes no metadata", realm.quote(issuer)))
+            })?;
+        Self::read(realm, &document, issuer, resource)
+    }
+
+    /// For a server without resource metadata. No issuer was published, so either spelling of the
+    /// origin is right.
+    pub(super) async fn at_origin(realm: &Realm, resource: &Resource) -> Result<Self, Failure> {
+        let origin = realm.url().origin();
+        let addresses = well_known(&realm.fetcher.vet("the issuer", origin)?);
+        if let Some(document) = first_document(realm, ROLE, &addresses, "issuer").await? {
+            let own =
+                document.text("issuer").filter(|issuer| issuer.strip_suffix('/') == Some(origin));
+            let issuer = realm.options().issuer.as_deref().or(own).unwrap_or(origin);
+            return Self::read(realm, &document, issuer, resource);
+        }
+        Ok(Self {
+            issuer: realm.options().issuer.as_deref().unwrap_or(origin).to_owned(),
+            resource: resource.identifier.clone(),
+            authorization_endpoint: Some(format!("{origin}/authorize")),
+            registration_endpoint: Some(format!("{origin}/register")),
+            token_endpoint: TokenEndpoint {
+                url: format!("{origin}/token"),
+                ..TokenEndpoint::default()
+            },
+            supports_s256: true,
+            is_guessed: true,
+            ..Self::default()
+        })
+    }
+
+    fn read(
+        realm: &Realm,
+        document: &Document,
+        issuer: &str,
+        resource: &Resource,
+    ) -> Result<Self, Failure> {
+        let named = document.text("issuer").unwrap_or_default();
+        if named != issuer {
+            let (named, issuer) = (realm.quote(named), realm.quote(issuer));
+            return Err(refused(format!(
+                "{ROLE} is for another issuer, {named}, and not for {issuer}"
+            )));
+        }
+        let endpoint = |name: &str| {
+            let vetted = |url: &str| {
+                realm.fetcher.vet(&format!("the `{name}`"), url).map(|_| url.to_owned())
+            };
+            document.text(name).map(vetted).transpose()
+        };
+        let lists = |name, item| document.list(name).iter().any(|listed| listed == item);
+        Ok(Self {
+            issuer: issuer.to_owned(),
+            resource: resource.identifier.clone(),
+            resource_scopes: resource.scopes.clone(),
+            authorization_endpoint: endpoint("authorization_endpoint")?,
+            registration_endpoint: endpoint("registration_endpoint")?,
+            device_endpoint: endpoint("device_authorization_endpoint")?,
+            token_endpoint: TokenEndpoint {
+                url: endpoint("token_endpoint")?
+                    .ok_or_else(|| refused(format!("{ROLE} has no `token_endpoint`")))?,
+                auth_methods: document.list("token_endpoint_auth_methods_supported"),
+                signing_algorithms: document
+                    .list("token_endpoint_auth_signing_alg_values_supported"),
+                revocation_url: endpoint("revocation_endpoint").ok().flatten(),
+            },
+            supports_s256: lists("code_challenge_methods_supported", "S256"),
+            promises_iss: document.flag("authorization_response_iss_parameter_supported"),
+            takes_metadata_documents: document.flag("client_id_metadata_document_supported"),
+            offers_offline_access: lists("scopes_supported", "offline_access"),
+            is_guessed: false,
+            grants: document.list("grant_types_supported"),
+        })
+    }
+
+    /// False only if it lists its grants, and this one is not among them.
+    pub fn may_grant(&self, grant: &str) -> bool {
+        self.grants.is_empty() || self.grants.iter().any(|listed| listed == grant)
+    }
+
+    /// The configured flow; or else the browser, unless only another can work.
+    pub fn flow(&self, options: &OAuth) -> Flow {
+        let has_proof = options.client_secret.is_some() || options.private_key.is_some();
+        if let Some(flow) = options.flow {
+            flow
+        } else if self.authorization_endpoint.is_some() && self.may_grant("authorization_code") {
+            Flow::Browser
+        } else if has_proof && self.may_grant("client_credentials") {
+            Flow::ClientCredentials
+        } else if self.device_endpoint.is_some() && self.may_grant(DEVICE_CODE_GRANT) {
+            Flow::DeviceCode
+        } else {
+            Flow::Browser
+        }
+    }
+}
+
+/// In the order that the specification gives.
+fn well_known(issuer: &Url) -> Vec<String> {
+    let (origin, path) = (issuer.origin(), issuer.path().trim_end_matches('/'));
+    let mut addresses = vec![
+        format!("{origin}/.well-known/oauth-authorization-server{path}"),
+        format!("{origin}/.well-known/openid-configuration{path}"),
+        format!("{origin}{path}/.well-known/openid-configuration"),
+    ];
+    addresses.dedup();
+    addresses
+}

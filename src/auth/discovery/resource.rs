@@ -1,0 +1,114 @@
+//! Protected resource metadata (RFC 9728).
+
+use super::first_document;
+use crate::{
+    auth::{challenge::Demand, failures::refused, realm::Realm, scopes::Scopes},
+    net::Url,
+    policy::Failure,
+};
+
+const ROLE: &str = "the resource metadata";
+
+pub(super) struct Resource {
+    /// The `resource` parameter, exactly as it was published or configured.
+    pub identifier: String,
+    pub issuers: Vec<String>,
+    pub scopes: Scopes,
+}
+
+impl Resource {
+    /// `None` if the server publishes none.
+    pub async fn fetch(realm: &Realm, demand: &Demand) -> Result<Option<Self>, Failure> {
+        let server = realm.url();
+        let named = (demand.resource_metadata.as_deref()).map(|address| {
+            server.join(address).map_or(address.to_owned(), |url| url.as_str().to_owned())
+        });
+        let mut addresses = well_known(server);
+        addresses.retain(|address| Some(address) != named.as_ref());
+        addresses.splice(0..0, named.clone());
+        let Some(document) = first_document(realm, ROLE, &addresses, "resource").await? else {
+            return match named {
+                Some(_) => Err(refused(format!(
+                    "{ROLE} that the server's challenge names is missing, or has no `resource`"
+                ))),
+                None => Ok(None),
+            };
+        };
+        let published = document.text("resource").unwrap_or_default();
+        let configured = realm.options().resource.as_deref();
+        if !covers(published, server) && configured != Some(published) {
+            return Err(refused(format!(
+                "{ROLE} is for another resource, {}, and not for {}",
+                realm.quote(published),
+                realm.quote(&server.to_string()),
+            )));
+        }
+        Ok(Some(Self {
+            identifier: configured.unwrap_or(published).to_owned(),
+            issuers: document.list("authorization_servers"),
+            scopes: Scopes::parse(&document.list("scopes_supported").join(" ")),
+        }))
+    }
+
+    /// The server's canonical URL. Its query stays out, since it may hold a key.
+    pub fn unpublished(realm: &Realm) -> Self {
+        let server = realm.url();
+        let path = if server.path() == "/" { "" } else { server.path() };
+        let identifier = realm
+            .options()
+            .resource
+            .clone()
+            .unwrap_or_else(|| format!("{}{path}", server.origin()));
+        Self { identifier, issuers: Vec::new(), scopes: Scopes::default() }
+    }
+}
+
+fn well_known(server: &Url) -> Vec<String> {
+    let root = format!("{}/.well-known/oauth-protected-resource", server.origin());
+    let path = server.path().trim_end_matches('/');
+    let as_written = if path.is_empty() { path } else { server.path() };
+    let mut addresses = vec![format!("{root}{as_written}"), format!("{root}{path}"), root];
+    addresses.dedup();
+    addresses
+}
+
+/// Whether `resource` is the server's URL, or a prefix of it in whole segments.
+fn covers(resource: &str, server: &Url) -> bool {
+    Url::parse(resource).is_ok_and(|resource| {
+        let rest = server.path().strip_prefix(resource.path().trim_end_matches('/'));
+        resource.same_origin(server)
+            && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            && resource.query().is_none_or(|query| {
+                query.split('&').all(|pair| {
+                    server.query().unwrap_or_default().split('&').any(|own| own == pair)
+                })
+            })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resource_covers_the_urls_below_it_on_its_origin() {
+        let server = Url::parse("https://a.test/team/mcp?tenant=1&key=k").unwrap();
+        for resource in ["", "/", ":443/team", "/team/", "/team/mcp/", "/team/mcp?tenant=1"] {
+            assert!(covers(&format!("https://A.test{resource}"), &server), "{resource}");
+        }
+        for resource in
+            ["/te", "/other", "/team/mcp/x", ":444/", ".evil.test/", "/team/mcp?tenant=2"]
+        {
+            assert!(!covers(&format!("https://a.test{resource}"), &server), "{resource}");
+        }
+        assert!(!covers("http://a.test/", &server));
+    }
+
+    #[test]
+    fn the_servers_path_is_tried_before_the_root() {
+        let root = "https://a.test/.well-known/oauth-protected-resource";
+        let tried = |url| well_known(&Url::parse(url).unwrap());
+        assert_eq!(tried("https://a.test/mcp?key=k"), [&format!("{root}/mcp"), root]);
+        assert_eq!(tried("https://a.test/"), [root]);
+    }
+}

@@ -1,0 +1,139 @@
+//! Requests that a client authenticates, and the tokens that they bring (RFC 6749 §5).
+
+use super::{
+    credentials::Credentials,
+    discovery::TokenEndpoint,
+    document::Document,
+    failures::refused,
+    fetch::Reply,
+    realm::Realm,
+    scopes::Scopes,
+    store::{Grant, Timestamp, Tokens},
+};
+use crate::policy::{Failure, FailureKind};
+
+/// What a token is asked for with, and later renewed with.
+#[derive(Clone)]
+pub(super) struct Terms {
+    pub endpoint: TokenEndpoint,
+    pub resource: String,
+    pub scopes: Scopes,
+    pub grant: Grant,
+}
+
+/// A failure, with the OAuth error code if the authorization server gave one.
+pub(super) struct Denial {
+    code: Option<String>,
+    pub failure: Failure,
+}
+
+impl Denial {
+    /// `who` answered with the fields `error` and `error_description`.
+    pub fn new(realm: &Realm, who: &str, code: &str, description: Option<&str>) -> Self {
+        let detail =
+            description.map(|text| format!(" ({})", realm.quote(text))).unwrap_or_default();
+        let kind = match code {
+            "server_error" | "temporarily_unavailable" => FailureKind::Other,
+            _ => FailureKind::LoginFailed,
+        };
+        let message = format!("{who} answered {}{detail}", realm.quote(code));
+        Self { code: Some(code.to_owned()), failure: Failure::new(kind, message) }
+    }
+
+    pub fn is(&self, code: &str) -> bool {
+        self.code.as_deref() == Some(code)
+    }
+}
+
+impl From<Failure> for Denial {
+    fn from(failure: Failure) -> Self {
+        Self { code: None, failure }
+    }
+}
+
+pub(super) async fn client_credentials(
+    realm: &Realm,
+    credentials: &Credentials,
+    terms: &Terms,
+) -> Result<Tokens, Denial> {
+    let scope = terms.scopes.parameter();
+    let mut fields = vec![("grant_type", "client_credentials")];
+    fields.extend(scope.as_deref().map(|scope| ("scope", scope)));
+    tokens(realm, credentials, terms, &fields).await
+}
+
+/// Trades the grant in `fields` for tokens.
+pub(super) async fn tokens(
+    realm: &Realm,
+    credentials: &Credentials,
+    terms: &Terms,
+    fields: &[(&str, &str)],
+) -> Result<Tokens, Denial> {
+    let asked_at = Timestamp::now();
+    let fields = [fields, &[("resource", terms.resource.as_str())]].concat();
+    let reply =
+        post(realm, credentials, "the token endpoint", &terms.endpoint.url, &fields).await?;
+    let tokens = read_tokens(&accepted(realm, reply)?, terms.clone(), asked_at)?;
+    realm.hide(&tokens);
+    Ok(tokens)
+}
+
+pub(super) async fn post(
+    realm: &Realm,
+    credentials: &Credentials,
+    role: &'static str,
+    url: &str,
+    fields: &[(&str, &str)],
+) -> Result<Reply, Failure> {
+    let presented = credentials.present()?;
+    let assertions = presented.fields.iter().filter(|(name, _)| *name == "client_assertion");
+    for secret in assertions.map(|(_, value)| value).chain(&presented.authorization) {
+        realm.secrets.learn(secret);
+    }
+    let form = form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(fields)
+        .extend_pairs(&presented.fields)
+        .finish();
+    realm.fetcher.post_form(role, url, form, presented.authorization).await
+}
+
+/// The JSON of a successful reply. An error code counts even with a 200, but never with a 5xx.
+pub(super) fn accepted(realm: &Realm, reply: Reply) -> Result<Document, Denial> {
+    if reply.is_outage() {
+        return Err(reply.failure().into());
+    }
+    if let Some(document) = &reply.document
+        && let Some(code) = document.text("error")
+    {
+        return Err(Denial::new(realm, &reply.from, code, document.text("error_description")));
+    }
+    match reply.document {
+        Some(document) if reply.status.is_success() => Ok(document),
+        _ => Err(reply.failure().into()),
+    }
+}
+
+fn read_tokens(reply: &Document, terms: Terms, asked_at: Timestamp) -> Result<Tokens, Failure> {
+    let access_token = reply
+        .text("access_token")
+        .filter(|token| token.bytes().all(|byte| byte.is_ascii_graphic()))
+        .ok_or_else(|| {
+            Failure::new(FailureKind::Malformed, "the token endpoint sent no usable `access_token`")
+        })?;
+    // Providers call their bearer tokens many things; this one is known to be something else.
+    if reply.text("token_type").is_some_and(|kind| kind.eq_ignore_ascii_case("dpop")) {
+        return Err(refused(
+            "the token endpoint issued a DPoP token, and only bearer tokens are supported",
+        ));
+    }
+    Ok(Tokens {
+        access_token: access_token.to_owned(),
+        refresh_token: reply.text("refresh_token").map(str::to_owned),
+        obtained_at: asked_at,
+        expires_at: reply.seconds("expires_in").map(|life| asked_at.after(life)),
+        grant: terms.grant,
+        resource: terms.resource,
+        scopes: terms.scopes.union(&Scopes::parse(reply.text("scope").unwrap_or_default())),
+        endpoint: terms.endpoint,
+    })
+}

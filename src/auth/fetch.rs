@@ -1,0 +1,247 @@
+//! OAuth's requests: each address is vetted, each reply is bounded in time and size.
+
+use std::time::Duration;
+
+use http::{
+    HeaderMap, HeaderValue, Method, StatusCode,
+    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION},
+};
+use serde_json::Value;
+use tokio::time::timeout;
+
+use super::{document::Document, failures::refused, guard};
+use crate::{
+    net::{self, Client, Redirects, Request, Response, Url},
+    policy::{Failure, FailureKind},
+    printable::shortened,
+    settings::Secrets,
+};
+
+/// Discovery asks several addresses in a row, inside an attempt's deadline.
+const GET_TIMEOUT: Duration = Duration::from_secs(10);
+/// Giving up on a refresh can lose its new token, so it gets longer.
+const POST_TIMEOUT: Duration = Duration::from_secs(30);
+/// Metadata and tokens take a few kilobytes.
+const MAX_REPLY_BYTES: usize = 1 << 20;
+const MAX_REDIRECTS: usize = 10;
+/// How much of a server's own words an error repeats.
+const QUOTED_CHARACTERS: usize = 300;
+
+const JSON: HeaderValue = HeaderValue::from_static("application/json");
+const FORM: HeaderValue = HeaderValue::from_static("application/x-www-form-urlencoded");
+
+pub(super) struct Fetcher {
+    pub server: Url,
+    pub client: Client,
+    /// The server's configured headers, which go to its own origin alone.
+    pub headers: HeaderMap,
+    pub secrets: Secrets,
+}
+
+pub(super) struct Reply {
+    /// Who answered, for messages.
+    pub from: String,
+    pub status: StatusCode,
+    /// The body, if it is a JSON object. Any other is dropped unseen: it may hold a token.
+    pub document: Option<Document>,
+    retry_after: Option<Duration>,
+}
+
+impl Reply {
+    pub fn is_outage(&self) -> bool {
+        self.status.is_server_error() || matches!(self.status.as_u16(), 408 | 429)
+    }
+
+    /// For a reply that brought neither what we asked for nor an OAuth error.
+    pub fn failure(&self) -> Failure {
+        let Self { from, status, .. } = self;
+        let failure = match status.as_u16() {
+            200..300 => Failure::new(FailureKind::Malformed, format!("{from} sent no JSON object")),
+            400 | 401 => refused(format!("{from} answered HTTP {status}")),
+            _ => Failure::new(FailureKind::Other, format!("{from} answered HTTP {status}")),
+        };
+        self.retry_after.into_iter().fold(failure, Failure::with_retry_after)
+    }
+}
+
+/// A request but for its address.
+struct Question {
+    method: Method,
+    headers: HeaderMap,
+    body: String,
+}
+
+impl Question {
+    fn get() -> Self {
+        Self {
+            method: Method::GET,
+            headers: HeaderMap::from_iter([(ACCEPT, JSON)]),
+            body: String::new(),
+        }
+    }
+
+    fn post(content_type: HeaderValue, body: String) -> Self {
+        let headers = HeaderMap::from_iter([(ACCEPT, JSON), (CONTENT_TYPE, content_type)]);
+        Self { method: Method::POST, headers, body }
+    }
+}
+
+impl Fetcher {
+    /// Outside text, fit for a message.
+    pub fn quote(&self, text: &str) -> String {
+        shortened(&self.secrets.scrub(text), QUOTED_CHARACTERS)
+    }
+
+    pub fn vet(&self, role: &str, address: &str) -> Result<Url, Failure> {
+        let url =
+            Url::parse(address).map_err(|error| refused(format!("refused {role}: {error}")))?;
+        match guard::objection(&url, &self.server) {
+            Some(why) => Err(refused(format!("refused {}: {why}", self.name(role, &url)))),
+            None => Ok(url),
+        }
+    }
+
+    pub async fn get(&self, role: &str, address: &str) -> Result<Reply, Failure> {
+        self.ask(role, address, &Question::get(), GET_TIMEOUT).await
+    }
+
+    pub async fn post_json(
+        &self,
+        role: &str,
+        address: &str,
+        json: &Value,
+    ) -> Result<Reply, Failure> {
+        self.ask(role, address, &Question::post(JSON, json.to_string()), POST_TIMEOUT).await
+    }
+
+    pub async fn post_form(
+        &self,
+        role: &str,
+        address: &str,
+        form: String,
+        authorization: Option<String>,
+    ) -> Result<Reply, Failure> {
+        let mut question = Question::post(FORM, form);
+        if let Some(mut value) = authorization.and_then(|value| HeaderValue::try_from(value).ok()) {
+            value.set_sensitive(true);
+            question.headers.insert(AUTHORIZATION, value);
+        }
+        self.ask(role, address, &question, POST_TIMEOUT).await
+    }
+
+    /// The headers of the server's 401 to a request without a token, if it gives one.
+    ///
+    /// The request is a list, which changes nothing and which every protected server protects.
+    /// A legacy server takes only a `GET` at its URL.
+    pub async fn provoke_challenge(&self) -> Result<Option<HeaderMap>, Failure> {
+        const LIST: &str = r#"{"jsonrpc":"2.0","id":0,"method":"tools/list"}"#;
+        let accept = HeaderValue::from_static("application/json, text/event-stream");
+        for request in [Request::post(&self.server, LIST), Request::get(&self.server)] {
+            let request = request
+                .headers(&self.headers)
+                .header(ACCEPT, accept.clone())
+                .header(CONTENT_TYPE, JSON);
+            let Ok(response) = timeout(GET_TIMEOUT, self.client.send(request)).await else {
+                continue;
+            };
+            let response = response.map_err(|error| self.network_failure("the server", error))?;
+            if response.status == StatusCode::UNAUTHORIZED && response.url.same_origin(&self.server)
+            {
+                return Ok(Some(response.headers));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn ask(
+        &self,
+        role: &str,
+        address: &str,
+        question: &Question,
+        limit: Duration,
+    ) -> Result<Reply, Failure> {
+        let url = self.vet(role, address)?;
+        let from = self.name(role, &url);
+        let silent = format!("{from} did not answer within {} s", limit.as_secs());
+        let exchange = async {
+            let response = self.follow(role, url, question).await?;
+            let (status, retry_after) = (response.status, response.retry_after());
+            let document =
+                read(response).await.map_err(|error| self.network_failure(role, error))?;
+            Ok(Reply { from, status, document, retry_after })
+        };
+        timeout(limit, exchange)
+            .await
+            .unwrap_or_else(|_| Err(Failure::new(FailureKind::Timeout, silent)))
+    }
+
+    /// A `POST` carries secrets in its body, so it follows only a 307 or 308 within its origin.
+    async fn follow(
+        &self,
+        role: &str,
+        mut url: Url,
+        question: &Question,
+    ) -> Result<Response, Failure> {
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self
+                .send(&url, question)
+                .await
+                .map_err(|error| self.network_failure(role, error))?;
+            let location = response.headers.get(LOCATION).and_then(|value| value.to_str().ok());
+            let next = location
+                .filter(|_| response.status.is_redirection())
+                .and_then(|to| url.join(to).ok());
+            let keeps_body = matches!(response.status.as_u16(), 307 | 308);
+            match next {
+                Some(next)
+                    if question.method == Method::GET || (keeps_body && next.same_origin(&url)) =>
+                {
+                    url = self.vet(&format!("a redirect of {role}"), next.as_str())?;
+                }
+                _ => return Ok(response),
+            }
+        }
+        Err(refused(format!("{} redirects more than {MAX_REDIRECTS} times", self.name(role, &url))))
+    }
+
+    async fn send(&self, url: &Url, question: &Question) -> Result<Response, net::Error> {
+        let is_own = url.same_origin(&self.server);
+        let mut headers = if is_own { self.headers.clone() } else { HeaderMap::new() };
+        headers.extend(question.headers.clone());
+        let request = match question.method {
+            Method::GET => Request::get(url),
+            _ => Request::post(url, question.body.clone()),
+        };
+        // The client is new each time. A request that is cut on an idle connection could not be
+        // repeated, since it may have spent its code or refresh token.
+        let is_trusted = is_own || self.server.is_loopback();
+        let client = self.client.guarded(if is_trusted { |_| true } else { guard::is_remote });
+        client.send(request.headers(&headers).redirects(Redirects::Never)).await
+    }
+
+    fn name(&self, role: &str, url: &Url) -> String {
+        format!("{role} at {}", self.quote(&url.to_string()))
+    }
+
+    fn network_failure(&self, role: &str, error: net::Error) -> Failure {
+        let message = format!("asking {role} failed: {}", self.quote(&error.to_string()));
+        match error.kind() {
+            net::ErrorKind::Forbidden => refused(message),
+            // The kinds of the network's failures would be taken for the MCP server's own.
+            _ => Failure::new(FailureKind::Other, message),
+        }
+        .with_source(error)
+    }
+}
+
+async fn read(response: Response) -> Result<Option<Document>, net::Error> {
+    // A server that answers every `GET` with its event stream would keep us waiting.
+    if response.media_type().is_some_and(|kind| kind.eq_ignore_ascii_case("text/event-stream")) {
+        return Ok(None);
+    }
+    match response.body.bytes(MAX_REPLY_BYTES).await {
+        Ok(body) => Ok(Document::parse(&body)),
+        Err(error) if error.kind() == net::ErrorKind::TooLarge => Ok(None),
+        Err(error) => Err(error),
+    }
+}

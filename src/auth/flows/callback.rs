@@ -1,0 +1,123 @@
+//! The loopback listener to which the browser comes back (RFC 8252 §7.3).
+
+use std::{
+    future::poll_fn,
+    io,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    task::Poll,
+    time::Duration,
+};
+
+use tokio::{
+    io::{AsyncBufReadExt as _, AsyncReadExt as _, AsyncWriteExt as _, BufReader},
+    net::{TcpListener, TcpStream},
+    task::JoinSet,
+    time::{sleep, timeout},
+};
+use tracing::{Instrument as _, warn};
+
+use super::code::Response;
+
+/// Cookies for `localhost` pile up, since they ignore the port.
+const MAX_REQUEST_BYTES: u64 = 256 * 1024;
+/// Browsers open spare connections and leave them silent, so visitors are served side by side.
+const MAX_VISITORS: usize = 64;
+const VISIT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A failed `accept` usually means that descriptors have run out.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) struct Callback {
+    listeners: Vec<TcpListener>,
+    expected: Arc<Expected>,
+}
+
+struct Expected {
+    state: String,
+    saw_another: AtomicBool,
+}
+
+impl Callback {
+    pub fn new(listeners: Vec<TcpListener>, state: String) -> Option<Self> {
+        let expected = Arc::new(Expected { state, saw_another: AtomicBool::new(false) });
+        (!listeners.is_empty()).then_some(Self { listeners, expected })
+    }
+
+    /// Waits for a request with this login's `state`. Any program or web page can reach the port,
+    /// so no other request may end the login.
+    pub async fn response(&self) -> Response {
+        let mut visits = JoinSet::new();
+        loop {
+            tokio::select! {
+                accepted = self.accept(), if visits.len() < MAX_VISITORS => match accepted {
+                    Ok(stream) => {
+                        let visit = serve(stream, Arc::clone(&self.expected));
+                        visits.spawn(timeout(VISIT_TIMEOUT, visit).in_current_span());
+                    }
+                    Err(_) => sleep(ACCEPT_PAUSE).await,
+                },
+                Some(visit) = visits.join_next() => {
+                    if let Ok(Ok(Some(response))) = visit {
+                        return response;
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn saw_wrong_state(&self) -> bool {
+        self.expected.saw_another.load(Ordering::Relaxed)
+    }
+
+    async fn accept(&self) -> io::Result<TcpStream> {
+        poll_fn(|context| {
+            let mut polls = self.listeners.iter().map(|listener| listener.poll_accept(context));
+            polls.find(Poll::is_ready).unwrap_or(Poll::Pending).map_ok(|(stream, _)| stream)
+        })
+        .await
+    }
+}
+
+async fn serve(mut stream: TcpStream, expected: Arc<Expected>) -> Option<Response> {
+    let line = request_line(&mut stream).await?;
+    let target = line.strip_prefix("GET ").and_then(|rest| rest.split(' ').next());
+    let Some(response) = target.filter(|target| target.contains('?')).map(Response::parse) else {
+        show(stream, "404 Not Found", "This port only waits for the end of a login.").await;
+        return None;
+    };
+    if !response.has_state(&expected.state) {
+        if !expected.saw_another.swap(true, Ordering::Relaxed) {
+            warn!("refused a redirect whose `state` is not this login's; still waiting");
+        }
+        show(stream, "400 Bad Request", "Refused: the `state` is not that of the login under way.")
+            .await;
+        return None;
+    }
+    let text = if response.is_error() {
+        "The login was refused. The program that asked for it shows why."
+    } else {
+        "You can close this page, and go back to the program that asked you to log in."
+    };
+    show(stream, "200 OK", text).await;
+    Some(response)
+}
+
+/// Reads the whole head: closing with some of it unread would reset the connection.
+async fn request_line(stream: &mut TcpStream) -> Option<String> {
+    let mut lines = BufReader::new(stream.take(MAX_REQUEST_BYTES)).split(b'\n');
+    let first = lines.next_segment().await.ok()??;
+    while !lines.next_segment().await.ok()??.trim_ascii().is_empty() {}
+    String::from_utf8(first).ok()
+}
+
+async fn show(mut stream: TcpStream, status: &str, text: &str) {
+    let page = format!(
+        "HTTP/1.1 {status}\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: {}\r\n\
+         Cache-Control: no-store\r\nConnection: close\r\n\r\n{text}",
+        text.len()
+    );
+    // A browser that has gone away has still delivered its code.
+    let _ = stream.write_all(page.as_bytes()).await;
+}

@@ -1,0 +1,183 @@
+//! The authorization code grant, with PKCE (RFC 7636), `state` and `iss` (RFC 9207).
+
+use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
+use ring::digest::{SHA256, digest};
+
+use super::{callback::Callback, redirect::Redirect};
+use crate::{
+    auth::{
+        credentials::Credentials,
+        discovery::Authority,
+        exchange::{self, Denial, Terms},
+        failures::refused,
+        random::unguessable,
+        realm::Realm,
+        store::Tokens,
+    },
+    net::Url,
+    policy::Failure,
+};
+
+pub(crate) struct CodeFlow {
+    pub url: String,
+    pub callback: Option<Callback>,
+    redirect_uri: String,
+    verifier: String,
+    state: String,
+    issuer: String,
+    promises_iss: bool,
+}
+
+/// The parameters of an authorization response.
+pub(crate) struct Response(Vec<(String, String)>);
+
+impl Response {
+    /// Reads a whole address, a request's target, or a bare query.
+    pub fn parse(address: &str) -> Self {
+        let address = address.trim().trim_matches(['"', '\'']);
+        let query = address.split_once('?').map_or(address, |(_, query)| query);
+        let query = query.split_once('#').map_or(query, |(query, _)| query);
+        Self(form_urlencoded::parse(query.as_bytes()).into_owned().collect())
+    }
+
+    pub fn has_state(&self, state: &str) -> bool {
+        // Digests are compared, so that timing says nothing about the value.
+        let hash = |text: &str| digest(&SHA256, text.as_bytes());
+        self.all("state").map(hash).any(|given| given.as_ref() == hash(state).as_ref())
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.first("error").is_some()
+    }
+
+    fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    fn first(&self, name: &'static str) -> Option<&str> {
+        self.all(name).next()
+    }
+}
+
+/// The endpoint at which this flow starts, if the authorization server can run it safely.
+pub(in crate::auth) fn endpoint(realm: &Realm, authority: &Authority) -> Result<Url, Failure> {
+    let issuer = realm.quote(&authority.issuer);
+    let Some(endpoint) = &authority.authorization_endpoint else {
+        return Err(refused(format!(
+            "{issuer} has no `authorization_endpoint`; set another `oauth.flow`"
+        )));
+    };
+    if !authority.supports_s256 {
+        return Err(refused(format!(
+            "{issuer} does not list S256 in `code_challenge_methods_supported`, and a login without PKCE is not safe"
+        )));
+    }
+    realm.fetcher.vet("the authorization endpoint", endpoint)
+}
+
+impl CodeFlow {
+    pub(in crate::auth) fn start(
+        endpoint: &Url,
+        authority: &Authority,
+        redirect: Redirect,
+        client_id: &str,
+        terms: &Terms,
+    ) -> Self {
+        let (verifier, state) = (unguessable(), unguessable());
+        let mut query = form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs([
+            ("response_type", "code"),
+            ("client_id", client_id),
+            ("redirect_uri", &redirect.uri),
+            ("state", &state),
+            ("code_challenge", &s256(&verifier)),
+            ("code_challenge_method", "S256"),
+            ("resource", &terms.resource),
+        ]);
+        query.extend_pairs(terms.scopes.parameter().map(|scope| ("scope", scope)));
+        // OpenID Connect Core §11: without it, `offline_access` is ignored.
+        query
+            .extend_pairs(terms.scopes.contains("offline_access").then_some(("prompt", "consent")));
+        let separator = if endpoint.query().is_some() { '&' } else { '?' };
+        Self {
+            url: format!("{}{separator}{}", endpoint.as_str(), query.finish()),
+            callback: Callback::new(redirect.listeners, state.clone()),
+            redirect_uri: redirect.uri,
+            verifier,
+            state,
+            issuer: authority.issuer.clone(),
+            promises_iss: authority.promises_iss,
+        }
+    }
+
+    pub(in crate::auth) async fn redeem(
+        &self,
+        realm: &Realm,
+        credentials: &Credentials,
+        terms: &Terms,
+        response: &Response,
+    ) -> Result<Tokens, Denial> {
+        self.check_origin(realm, response)?;
+        if let Some(error) = response.first("error") {
+            let description = response.first("error_description");
+            return Err(Denial::new(realm, "the authorization server", error, description));
+        }
+        let code =
+            response.first("code").ok_or_else(|| refused("the redirect carries no `code`"))?;
+        realm.secrets.learn(code);
+        realm.secrets.learn(&self.verifier);
+        let fields = [
+            ("grant_type", "authorization_code"),
+            ("code", code),
+            ("code_verifier", &self.verifier),
+            ("redirect_uri", &self.redirect_uri),
+        ];
+        exchange::tokens(realm, credentials, terms, &fields).await
+    }
+
+    /// Nothing else in a response may be used or shown until this has passed.
+    fn check_origin(&self, realm: &Realm, response: &Response) -> Result<(), Failure> {
+        if !response.has_state(&self.state) {
+            return Err(refused(
+                "the address does not carry this login's `state`; paste the whole address at which this login ended",
+            ));
+        }
+        let expected = realm.quote(&self.issuer);
+        if let Some(other) = response.all("iss").find(|iss| *iss != self.issuer) {
+            let other = realm.quote(other);
+            return Err(refused(format!(
+                "the redirect's `iss` is {other}, but the issuer is {expected}"
+            )));
+        }
+        if self.promises_iss && response.first("iss").is_none() {
+            return Err(refused(format!(
+                "the redirect has no `iss`, though the issuer {expected} promises one"
+            )));
+        }
+        Ok(())
+    }
+}
+
+fn s256(verifier: &str) -> String {
+    URL_SAFE_NO_PAD.encode(digest(&SHA256, verifier.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_challenge_matches_appendix_b_of_rfc_7636() {
+        let challenge = s256("dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk");
+        assert_eq!(challenge, "E9Melhoa2OwvFrEMTJguCHaoeK1t8URWbuGJSstw-cM");
+    }
+
+    #[test]
+    fn a_pasted_address_may_be_quoted_padded_or_only_its_query() {
+        for pasted in [" 'http://127.0.0.1:1/cb?code=a%2Bb&state=s#_=_'\n", "code=a%2Bb&state=s"] {
+            let response = Response::parse(pasted);
+            assert!(response.has_state("s") && !response.has_state(""));
+            assert_eq!(response.first("code"), Some("a+b"));
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The device authorization grant (RFC 8628).
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use tracing::debug;
+
+use super::DEVICE_CODE_GRANT;
+use crate::{
+    auth::{
+        credentials::Credentials,
+        discovery::Authority,
+        exchange::{self, Denial, Terms},
+        failures::{may_pass, refused},
+        realm::Realm,
+        store::Tokens,
+    },
+    printable::printable,
+};
+
+/// The default wait between polls, and what `slow_down` adds to it (RFC 8628 §3.5).
+const POLL_STEP: Duration = Duration::from_secs(5);
+/// Whatever interval a server names, polling neither spins nor stops.
+const SHORTEST_POLL: Duration = Duration::from_millis(100);
+const LONGEST_POLL: Duration = Duration::from_secs(600);
+
+pub(crate) struct DeviceFlow {
+    pub url: String,
+    pub user_code: String,
+    device_code: String,
+    interval: Duration,
+    lifetime: Duration,
+    started: Instant,
+}
+
+impl DeviceFlow {
+    pub(in crate::auth) async fn start(
+        realm: &Realm,
+        authority: &Authority,
+        credentials: &Credentials,
+        terms: &Terms,
+    ) -> Result<Self, Denial> {
+        const ROLE: &str = "the device authorization endpoint";
+        let endpoint = authority.device_endpoint.as_deref().ok_or_else(|| {
+            refused(format!("{} does not offer the device flow", realm.quote(&authority.issuer)))
+        })?;
+        let scope = terms.scopes.parameter();
+        let mut fields = vec![("resource", terms.resource.as_str())];
+        fields.extend(scope.as_deref().map(|scope| ("scope", scope)));
+        let reply = exchange::post(realm, credentials, ROLE, endpoint, &fields).await?;
+        let reply = exchange::accepted(realm, reply)?;
+        let field =
+            |name| reply.text(name).ok_or_else(|| refused(format!("{ROLE} sent no `{name}`")));
+        let page = field("verification_uri_complete")
+            .or_else(|_| field("verification_url"))
+            .or_else(|_| field("verification_uri"))?;
+        // The page may need its fragment, which parsing drops.
+        realm.fetcher.vet("the verification page", page)?;
+        let device_code = field("device_code")?.to_owned();
+        realm.secrets.learn(&device_code);
+        Ok(Self {
+            url: printable(page.trim().to_owned()),
+            user_code: printable(field("user_code")?.to_owned()),
+            device_code,
+            interval: reply.seconds("interval").unwrap_or(POLL_STEP),
+            lifetime: reply.seconds("expires_in").unwrap_or(Duration::MAX),
+            started: Instant::now(),
+        })
+    }
+
+    pub(in crate::auth) async fn poll(
+        &self,
+        realm: &Realm,
+        credentials: &Credentials,
+        terms: &Terms,
+    ) -> Result<Tokens, Denial> {
+        let fields = [("grant_type", DEVICE_CODE_GRANT), ("device_code", &self.device_code)];
+        let mut interval = self.interval;
+        while self.started.elapsed() < self.lifetime {
+            interval = interval.clamp(SHORTEST_POLL, LONGEST_POLL);
+            sleep(interval).await;
+            match exchange::tokens(realm, credentials, terms, &fields).await {
+                Err(denial) if denial.is("authorization_pending") => {}
+                Err(denial) if denial.is("slow_down") => interval += POLL_STEP,
+                Err(Denial { failure, .. }) if may_pass(&failure) => {
+                    debug!(%failure, "polling more slowly");
+                    interval *= 2;
+                }
+                outcome => return outcome,
+            }
+        }
+        Err(refused("the device code expired before it was approved; log in again").into())
+    }
+}

@@ -1,0 +1,257 @@
+//! The remedies for a refused token, from the cheapest: a newer one, a refresh, a login.
+
+use std::{sync::Arc, time::Instant};
+
+use super::{
+    challenge::Demand,
+    discovery::{self, Authority},
+    failures::may_pass,
+    hooks::{Answer, Handler},
+    keeper::Keeper,
+    login::Login,
+    realm::Realm,
+    token::Token,
+    tries::{Cause, Logins, Tries},
+};
+use crate::{
+    clock::Pause,
+    policy::{Failure, FailureKind},
+    settings::oauth::Flow,
+};
+
+/// Where one server's calls queue for a login.
+#[derive(Default)]
+pub(super) struct Desk {
+    /// The last login that failed, and when. Calls that were waiting for it share its fate.
+    turn: tokio::sync::Mutex<Option<(Instant, Failure)>>,
+    logins: Logins,
+}
+
+pub(super) struct Mending<'a> {
+    pub keeper: &'a Arc<Keeper>,
+    pub desk: &'a Desk,
+    pub demand: Demand,
+    /// A 403, and not a 401.
+    pub is_step_up: bool,
+    pub used: Option<&'a Token>,
+    pub attended: bool,
+}
+
+impl Mending<'_> {
+    /// `Ok` means that there is another token to try.
+    pub async fn run(self, tries: &mut Tries) -> Result<(), Failure> {
+        let arrived = Instant::now();
+        if !tries.take_challenge() {
+            return Err(self.gave_up("it refuses every new token too"));
+        }
+        if self.has_newer_token().await? {
+            return Ok(());
+        }
+        let setback = match self.refresh(tries).await {
+            Ok(true) => return Ok(()),
+            Ok(false) => None,
+            Err(failure) => Some(failure),
+        };
+        let authority = match discovery::discover(self.realm(), &self.demand).await {
+            Ok(authority) => authority,
+            Err(failure) => return Err(self.undiscovered(failure, setback)),
+        };
+        let has_moved = self.follow(&authority).await?;
+        if self.has_newer_token().await? || (has_moved && self.renew().await.unwrap_or(false)) {
+            return Ok(());
+        }
+        match setback {
+            Some(outage) if may_pass(&outage) && self.keeper.cached().is_some() => Err(outage),
+            setback => self.log_in(&authority, setback, arrived, tries).await,
+        }
+    }
+
+    fn realm(&self) -> &Realm {
+        &self.keeper.realm
+    }
+
+    /// Another call, or another process, may have been here first.
+    async fn has_newer_token(&self) -> Result<bool, Failure> {
+        let is_newer = |token: Option<Token>| token.is_some() && token.as_ref() != self.used;
+        Ok(is_newer(self.keeper.cached()) || is_newer(self.keeper.read().await?))
+    }
+
+    async fn refresh(&self, tries: &mut Tries) -> Result<bool, Failure> {
+        match self.used {
+            Some(Token { unrenewed: Some(failure), .. }) => Err(failure.clone()),
+            Some(_) if !self.is_step_up && tries.take_refresh() => self.renew().await,
+            _ => Ok(false),
+        }
+    }
+
+    async fn renew(&self) -> Result<bool, Failure> {
+        let Some(used) = self.used else { return Ok(false) };
+        Ok(self.keeper.renew(used).await?.is_some())
+    }
+
+    /// Brings the store in line with what the server says now. True if the token endpoint has moved.
+    async fn follow(&self, authority: &Authority) -> Result<bool, Failure> {
+        let Realm { vault, .. } = self.realm();
+        let record = vault.record(&authority.issuer).await?;
+        let current = vault.index().await?.issuers.pop();
+        if current.map_or(record.tokens.is_some(), |issuer| issuer != authority.issuer) {
+            vault.lock().await.make_current(&authority.issuer).await?;
+        }
+        let endpoint = &authority.token_endpoint;
+        let has_moved = !authority.is_guessed
+            && record.tokens.is_some_and(|tokens| tokens.endpoint != *endpoint);
+        if has_moved {
+            self.realm()
+                .amend(&authority.issuer, |record| {
+                    record
+                        .tokens
+                        .as_mut()
+                        .map(|tokens| tokens.endpoint = endpoint.clone())
+                        .is_some()
+                })
+                .await;
+        }
+        Ok(has_moved)
+    }
+
+    async fn log_in(
+        &self,
+        authority: &Authority,
+        setback: Option<Failure>,
+        arrived: Instant,
+        tries: &mut Tries,
+    ) -> Result<(), Failure> {
+        let realm = self.realm();
+        let flow = authority.flow(realm.options());
+        let handler = self.handler().filter(|_| flow != Flow::ClientCredentials);
+        if handler.is_none() && flow != Flow::ClientCredentials {
+            self.remember_missing_scopes(authority).await;
+            return Err(self.login_needed(setback, authority.is_guessed));
+        }
+        let _standstill = handler.map(|_| realm.clock.stand_still(Pause::Login));
+        let mut last_failure = self.desk.turn.lock().await;
+        if let Some((_, failure)) = last_failure.as_ref().filter(|(at, _)| *at > arrived) {
+            return Err(failure.clone());
+        }
+        let _persons_turn = match handler {
+            Some(_) => Some(realm.hooks.turn.lock().await),
+            None => None,
+        };
+        if self.has_newer_token().await? {
+            return Ok(());
+        }
+        let missing = self.is_step_up.then(|| self.demand.scopes.clone());
+        let cause = Cause { issuer: authority.issuer.clone(), missing };
+        if !tries.allow_login(&cause) || !self.desk.logins.allow(&cause) {
+            return Err(self.gave_up("logging in again has not helped"));
+        }
+        if let Err(failure) = self.run_login(authority, flow, handler).await {
+            let failure = self.login_failed(&failure, handler.is_some());
+            *last_failure = Some((Instant::now(), failure.clone()));
+            return Err(failure);
+        }
+        tries.logged_in(&self.desk.logins, cause);
+        Ok(())
+    }
+
+    fn handler(&self) -> Option<&Handler> {
+        self.realm().hooks.handler.as_ref().filter(|_| self.attended)
+    }
+
+    async fn run_login(
+        &self,
+        authority: &Authority,
+        flow: Flow,
+        handler: Option<&Handler>,
+    ) -> Result<(), Failure> {
+        let login =
+            Login::begin(Arc::clone(&self.keeper.realm), authority, &self.demand, flow).await?;
+        let tokens = match handler.zip(login.prompt()) {
+            Some((handler, prompt)) => login.obtain(handler(prompt.clone())).await?,
+            None => login.obtain(async { Ok(Answer::Shown) }).await?,
+        };
+        let token = Token::new(&tokens);
+        super::refresh::tolerate(login.store(tokens).await);
+        self.keeper.hold(token);
+        Ok(())
+    }
+
+    /// So that the next login, in any process, asks for them.
+    async fn remember_missing_scopes(&self, authority: &Authority) {
+        if !self.demand.insufficient_scope {
+            return;
+        }
+        self.realm()
+            .amend(&authority.issuer, |record| {
+                let missing = record.missing_scopes.clone().union(&self.demand.scopes);
+                std::mem::replace(&mut record.missing_scopes, missing) != record.missing_scopes
+            })
+            .await;
+    }
+
+    /// A refused step-up is about one call, and must not cost the session.
+    fn failure(&self, kind: FailureKind, rest: &str) -> Failure {
+        if !self.is_step_up {
+            let url = self.realm().quote(&self.realm().url().to_string());
+            return Failure::new(kind, format!("{url} needs a login (HTTP 401): {rest}"));
+        }
+        let scopes = self
+            .demand
+            .scopes
+            .parameter()
+            .map(|scopes| format!(" `{}`", self.realm().quote(&scopes)));
+        let scopes = scopes.unwrap_or_default();
+        Failure::new(
+            FailureKind::Status(403),
+            format!("the token lacks the scope{scopes} (HTTP 403 insufficient_scope): {rest}"),
+        )
+    }
+
+    fn login_needed(&self, setback: Option<Failure>, may_want_a_key: bool) -> Failure {
+        let refusal = self.keeper.refusal();
+        let kind = refusal.as_ref().map_or(FailureKind::LoginNeeded, Failure::kind);
+        let cause = setback.or(refusal);
+        let mut parts = Vec::from_iter(self.realm().vault.damage());
+        parts.extend(cause.as_ref().map(Failure::to_string));
+        parts.push(self.realm().how_to_log_in());
+        if may_want_a_key && !self.realm().is_configured() {
+            parts.push("if it takes a key and not OAuth, set an `Authorization` header".to_owned());
+        }
+        cause.into_iter().fold(self.failure(kind, &parts.join("; ")), Failure::with_source)
+    }
+
+    /// With no token, and no way to get one, an outage changes nothing: a login is needed.
+    fn undiscovered(&self, failure: Failure, setback: Option<Failure>) -> Failure {
+        let options = self.realm().options();
+        let could_go_on = self.keeper.cached().is_some()
+            || self.handler().is_some()
+            || options.flow == Some(Flow::ClientCredentials)
+            || (options.flow.is_none()
+                && (options.client_secret.is_some() || options.private_key.is_some()));
+        match setback.filter(may_pass) {
+            Some(outage) => outage,
+            None if !may_pass(&failure) => self.login_failed(&failure, false),
+            None if could_go_on => failure,
+            None => self.login_needed(Some(failure), true),
+        }
+    }
+
+    fn login_failed(&self, failure: &Failure, suggests_another: bool) -> Failure {
+        if may_pass(failure) {
+            return failure.clone();
+        }
+        let remedy = if suggests_another {
+            format!("; {}", self.realm().how_to_log_in())
+        } else {
+            String::new()
+        };
+        self.failure(failure.kind(), &format!("{failure}{remedy}")).with_source(failure.clone())
+    }
+
+    fn gave_up(&self, why: &str) -> Failure {
+        self.failure(
+            FailureKind::LoginFailed,
+            &format!("{why}; check the account's access, then {}", self.realm().how_to_log_in()),
+        )
+    }
+}

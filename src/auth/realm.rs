@@ -1,0 +1,159 @@
+//! One protected server, as every part of OAuth sees it.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, header::AUTHORIZATION};
+
+use super::{
+    failures::invalid,
+    fetch::Fetcher,
+    flows::redirect,
+    hooks::Hooks,
+    refresh,
+    store::{AnyStore, FileStore, Record, Tokens, Vault},
+    token::Token,
+};
+use crate::{
+    clock::Clock,
+    net::{Client, Url},
+    policy::Failure,
+    settings::{
+        Secrets, Settings, Surroundings,
+        oauth::{Flow, OAuth},
+    },
+    storage,
+};
+
+/// What OAuth is told about a server.
+pub(crate) struct Inputs {
+    pub url: Url,
+    pub client: Client,
+    /// The configured ones. They go to the server's own origin alone.
+    pub headers: HeaderMap,
+    pub settings: Arc<Settings>,
+    pub surroundings: Surroundings,
+    pub secrets: Secrets,
+    pub clock: Clock,
+    pub hooks: Hooks,
+}
+
+pub(super) struct Realm {
+    settings: Arc<Settings>,
+    pub fetcher: Fetcher,
+    pub vault: Vault,
+    pub secrets: Secrets,
+    pub clock: Clock,
+    pub hooks: Hooks,
+}
+
+impl Realm {
+    pub fn new(inputs: Inputs) -> Self {
+        let Inputs { url, client, mut headers, settings, surroundings, secrets, clock, hooks } =
+            inputs;
+        let OAuth { account, client_id, resource, client_secret, .. } = &settings.oauth.options;
+        if let Some(secret) = client_secret {
+            secrets.keep(secret.expose());
+        }
+        let owner =
+            [Some(url.as_str()), account.as_deref(), client_id.as_deref(), resource.as_deref()];
+        let vault = Vault::new(store(&hooks, &surroundings), &owner);
+        headers.remove(AUTHORIZATION);
+        let fetcher = Fetcher { server: url, client, headers, secrets: secrets.clone() };
+        Self { settings, fetcher, vault, secrets, clock, hooks }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.settings.name
+    }
+
+    pub fn url(&self) -> &Url {
+        &self.fetcher.server
+    }
+
+    pub fn options(&self) -> &OAuth {
+        &self.settings.oauth.options
+    }
+
+    pub fn is_configured(&self) -> bool {
+        self.settings.oauth.mode == crate::settings::oauth::OAuthMode::On
+    }
+
+    /// Outside text, fit for a message.
+    pub fn quote(&self, text: &str) -> String {
+        self.fetcher.quote(text)
+    }
+
+    pub fn hide(&self, tokens: &Tokens) {
+        for token in std::iter::once(&tokens.access_token).chain(&tokens.refresh_token) {
+            self.secrets.learn(token);
+        }
+    }
+
+    /// The record's token, unless the settings have since named another issuer.
+    pub fn token_in(&self, record: &Record) -> Option<Token> {
+        let is_wanted =
+            self.options().issuer.as_ref().is_none_or(|issuer| *issuer == record.issuer);
+        let tokens = record.tokens.as_ref().filter(|_| is_wanted)?;
+        self.hide(tokens);
+        Token::new(tokens)
+    }
+
+    /// Changes a record under the lock, at best effort. `change` says whether it changed anything.
+    pub async fn amend(&self, issuer: &str, change: impl FnOnce(&mut Record) -> bool) {
+        let locked = self.vault.lock().await;
+        if locked.is_held().is_ok()
+            && let Ok(mut record) = locked.record(issuer).await
+            && change(&mut record)
+        {
+            refresh::save(&locked, record).await;
+        }
+    }
+
+    /// The remedy that ends a reason for parking.
+    pub fn how_to_log_in(&self) -> String {
+        let url = self.quote(&self.url().to_string());
+        let url_says_all = url == self.url().as_str() && *self.options() == OAuth::new();
+        let target = if url_says_all { url } else { format!("--config FILE {}", self.name()) };
+        format!("log in from the host, or with `mcp-tether login {target}`")
+    }
+}
+
+fn store(hooks: &Hooks, surroundings: &Surroundings) -> Arc<dyn AnyStore> {
+    match (&hooks.store, storage::state_dir(&surroundings.state_dir)) {
+        (Some(store), _) => Arc::clone(store),
+        (None, Some(directory)) => Arc::new(FileStore::new(&directory)),
+        (None, None) => hooks.memory.clone(),
+    }
+}
+
+/// Refuses settings that can never work.
+pub(crate) fn check(options: &OAuth) -> Result<(), Failure> {
+    let url = |text: &Option<String>| text.as_deref().map(Url::parse);
+    let has_proof = options.client_secret.is_some() || options.private_key.is_some();
+    let has_id = options.client_id.is_some();
+    let faults = [
+        (
+            options.client_secret.is_some() && !has_id,
+            "`oauth.client_secret` needs `oauth.client_id`",
+        ),
+        (
+            options.private_key.is_some() && !has_id && options.client_metadata_url.is_none(),
+            "`oauth.private_key` needs `oauth.client_id` or `oauth.client_metadata_url`",
+        ),
+        (
+            options.flow == Some(Flow::ClientCredentials) && !(has_id && has_proof),
+            "the client credentials flow needs `oauth.client_id`, and `oauth.client_secret` or `oauth.private_key`",
+        ),
+        (url(&options.issuer).is_some_and(|url| url.is_err()), "`oauth.issuer` must be a URL"),
+        (
+            url(&options.client_metadata_url)
+                .is_some_and(|url| !url.is_ok_and(|url| url.is_https() && url.path() != "/")),
+            "`oauth.client_metadata_url` must be an https URL with a path",
+        ),
+        (options.timeout.is_zero(), "`oauth.timeout` must be more than zero"),
+    ];
+    if let Some((_, fault)) = faults.iter().find(|(is_found, _)| *is_found) {
+        return Err(invalid(fault));
+    }
+    options.redirect_uri.as_deref().map_or(Ok(()), |uri| redirect::parse(uri).map(drop))
+}

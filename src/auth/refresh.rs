@@ -1,0 +1,88 @@
+//! One renewal of a token, under the store's lock.
+
+use tracing::{debug, warn};
+
+use super::{
+    credentials::Credentials,
+    exchange::{self, Denial, Terms},
+    realm::Realm,
+    store::{Grant, Locked, Record, Tokens},
+    token::Token,
+};
+use crate::policy::{Failure, FailureKind};
+
+/// The token that follows `stale`, or `None` after a logout.
+///
+/// Of all failures, only [`FailureKind::RefreshRefused`] means that the tokens are gone.
+pub(super) async fn renew(realm: &Realm, stale: &Token) -> Result<Option<Token>, Failure> {
+    let Some(Record { issuer, .. }) = realm.vault.current().await? else { return Ok(None) };
+    let locked = realm.vault.lock().await;
+    let mut record = locked.record(&issuer).await?;
+    let (Some(token), Some(old)) = (realm.token_in(&record), record.tokens.clone()) else {
+        return Ok(None);
+    };
+    if token != *stale && !token.has_expired() {
+        debug!("another process has renewed the token");
+        return Ok(Some(token));
+    }
+    if old.grant == Grant::User && !realm.vault.has_unsaved() {
+        locked.is_held()?;
+    }
+    match request(realm, &record, &old).await {
+        Ok(new) => {
+            debug!("renewed the token");
+            record.tokens = Some(new);
+            let token = realm.token_in(&record);
+            save(&locked, record).await;
+            Ok(token)
+        }
+        Err(denial) => Err(discard_what_was_refused(&locked, record, denial).await),
+    }
+}
+
+async fn request(realm: &Realm, record: &Record, old: &Tokens) -> Result<Tokens, Denial> {
+    let unable = |why: &str| Failure::new(FailureKind::LoginNeeded, why);
+    let credentials = Credentials::of(realm, record, &old.endpoint)
+        .await?
+        .ok_or_else(|| unable("the client's registration is no longer valid"))?;
+    let Tokens { endpoint, resource, scopes, grant, .. } = old.clone();
+    let terms = Terms { endpoint, resource, scopes, grant };
+    if grant == Grant::Client {
+        return exchange::client_credentials(realm, &credentials, &terms).await;
+    }
+    let refresh_token = old
+        .refresh_token
+        .as_deref()
+        .ok_or_else(|| unable("the token has expired or was revoked"))?;
+    let fields = [("grant_type", "refresh_token"), ("refresh_token", refresh_token)];
+    let new = exchange::tokens(realm, &credentials, &terms, &fields).await?;
+    Ok(Tokens { refresh_token: new.refresh_token.or_else(|| old.refresh_token.clone()), ..new })
+}
+
+async fn discard_what_was_refused(
+    locked: &Locked<'_>,
+    mut record: Record,
+    denial: Denial,
+) -> Failure {
+    if denial.is("invalid_grant") {
+        record.tokens = None;
+        save(locked, record).await;
+        let message = format!("the token could not be refreshed: {}", denial.failure);
+        return Failure::new(FailureKind::RefreshRefused, message);
+    }
+    if denial.is("invalid_client") && record.client.take().is_some() {
+        save(locked, record).await;
+    }
+    denial.failure
+}
+
+/// Stores a record that this process can go on using even if the store refuses it.
+pub(super) async fn save(locked: &Locked<'_>, record: Record) {
+    tolerate(locked.save(record).await);
+}
+
+pub(super) fn tolerate(saved: Result<(), Failure>) {
+    if let Err(failure) = saved {
+        warn!(%failure, "the login will last only as long as this process");
+    }
+}

@@ -1,0 +1,115 @@
+//! Sets of scopes, and which of them a login asks for.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// More would not fit in a URL, and a server must not grow our record without end.
+const MAX_SCOPES: usize = 256;
+
+/// Scopes without repeats, in the order in which they were first named.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Scopes(Vec<String>);
+
+impl Scopes {
+    /// Reads a list with spaces between its items. An item with other than visible ASCII is no scope.
+    pub(super) fn parse(list: &str) -> Self {
+        let items = list.split_ascii_whitespace();
+        Self::default().extended(items.filter(|item| item.bytes().all(|b| b.is_ascii_graphic())))
+    }
+
+    pub(super) fn union(self, other: &Self) -> Self {
+        self.extended(other.0.iter().map(String::as_str))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The value of a `scope` parameter, which is left out when there are none.
+    pub(super) fn parameter(&self) -> Option<String> {
+        (!self.is_empty()).then(|| self.to_string())
+    }
+
+    pub(super) fn contains(&self, scope: &str) -> bool {
+        self.0.iter().any(|held| held == scope)
+    }
+
+    fn extended<'a>(mut self, scopes: impl Iterator<Item = &'a str>) -> Self {
+        for scope in scopes {
+            if self.0.len() < MAX_SCOPES && !self.contains(scope) {
+                self.0.push(scope.to_owned());
+            }
+        }
+        self
+    }
+}
+
+impl fmt::Display for Scopes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.join(" "))
+    }
+}
+
+/// Everything that bears on the scopes of one login.
+#[derive(Default)]
+pub(super) struct Selection {
+    pub(super) configured: Option<Scopes>,
+    pub(super) challenged: Scopes,
+    /// The resource metadata's `scopes_supported`.
+    pub(super) supported: Scopes,
+    /// Those of the token that this login replaces.
+    pub(super) held: Scopes,
+    /// Those that the server has found missing, now or earlier.
+    pub(super) missing: Scopes,
+    pub(super) step_up: bool,
+}
+
+impl Selection {
+    pub(super) fn choose(self) -> Scopes {
+        let base = match self.configured {
+            configured if self.step_up => {
+                self.held.union(&configured.unwrap_or_default()).union(&self.challenged)
+            }
+            Some(configured) => configured,
+            None if self.challenged.is_empty() => self.held.union(&self.supported),
+            None => self.held.union(&self.challenged),
+        };
+        base.union(&self.missing)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn offered() -> Selection {
+        Selection {
+            challenged: Scopes::parse("write"),
+            supported: Scopes::parse("all"),
+            ..Selection::default()
+        }
+    }
+
+    #[test]
+    fn settings_come_before_the_challenge_and_the_challenge_before_the_metadata() {
+        let configured = Selection { configured: Some(Scopes::parse("read")), ..offered() };
+        assert_eq!(configured.choose().to_string(), "read");
+        assert_eq!(offered().choose().to_string(), "write");
+        let unchallenged = Selection { challenged: Scopes::default(), ..offered() };
+        assert_eq!(unchallenged.choose().to_string(), "all");
+        assert_eq!(Selection::default().choose().parameter(), None);
+    }
+
+    #[test]
+    fn a_step_up_keeps_the_old_scopes() {
+        let (configured, held) = (Some(Scopes::parse("read")), Scopes::parse("read list"));
+        let selection = Selection { configured, held, step_up: true, ..offered() };
+        assert_eq!(selection.choose().to_string(), "read list write");
+    }
+
+    #[test]
+    fn a_scope_cannot_carry_control_characters() {
+        assert_eq!(Scopes::parse("a \u{1b}[2J a b").to_string(), "a b");
+    }
+}

@@ -1,0 +1,103 @@
+//! Where logins are kept: the trait that a host can implement, our two stores, and what goes in them.
+
+mod file;
+mod memory;
+mod record;
+mod vault;
+
+use std::{io, pin::Pin};
+
+pub(super) use file::{FileStore, blocking};
+pub(super) use memory::MemoryStore;
+pub(super) use record::{Client, Grant, Record, Timestamp, Tokens};
+pub(super) use vault::{Locked, Vault};
+
+/// Keeps tokens and client registrations somewhere of the host's choice, such as a keyring.
+///
+/// Keys are short, and consist of `a-z`, `0-9`, `-` and `.`. Values are secret, opaque UTF-8 of a
+/// few kilobytes. Every write happens under [`lock`](Self::lock); reads may happen at any time.
+/// Any of the futures may be dropped.
+pub trait TokenStore: Send + Sync + 'static {
+    /// Releases the lock when it is dropped.
+    type Guard: Send + Sync + 'static;
+
+    /// The value under `key`, if there is one.
+    ///
+    /// # Errors
+    ///
+    /// [`io::ErrorKind::InvalidData`] says that the value is damaged, and has it set aside. Any other
+    /// error counts as passing, and changes nothing.
+    fn load(&self, key: &str) -> impl Future<Output = io::Result<Option<Vec<u8>>>> + Send;
+
+    /// Replaces the value under `key`. A reader must see the old value or the new one, whole.
+    ///
+    /// # Errors
+    ///
+    /// The old value must still be there.
+    fn save(&self, key: &str, value: &[u8]) -> impl Future<Output = io::Result<()>> + Send;
+
+    /// Deletes the value under `key`.
+    ///
+    /// # Errors
+    ///
+    /// A missing value is no error.
+    fn remove(&self, key: &str) -> impl Future<Output = io::Result<()>> + Send;
+
+    /// Waits until no other task or process that shares this store holds the lock named `key`.
+    ///
+    /// The lock must end with its holder's process. Refresh tokens work once, so two holders at a
+    /// time can log the user out.
+    ///
+    /// # Errors
+    ///
+    /// Without the lock, no stored refresh token is spent.
+    fn lock(&self, key: &str) -> impl Future<Output = io::Result<Self::Guard>> + Send;
+
+    /// Moves a value that cannot be read from `key` to the unused key `aside`.
+    ///
+    /// # Errors
+    ///
+    /// The value is then left as it is, and is not overwritten.
+    fn set_aside(&self, key: &str, aside: &str) -> impl Future<Output = io::Result<()>> + Send {
+        async move {
+            if let Some(value) = self.load(key).await? {
+                self.save(aside, &value).await?;
+            }
+            self.remove(key).await
+        }
+    }
+}
+
+type Pending<'a, T> = Pin<Box<dyn Future<Output = io::Result<T>> + Send + 'a>>;
+type AnyGuard = Box<dyn Send + Sync>;
+
+/// [`TokenStore`], in a form that can stand behind a pointer.
+pub(crate) trait AnyStore: Send + Sync {
+    fn get<'a>(&'a self, key: &'a str) -> Pending<'a, Option<Vec<u8>>>;
+    fn put<'a>(&'a self, key: &'a str, value: &'a [u8]) -> Pending<'a, ()>;
+    fn delete<'a>(&'a self, key: &'a str) -> Pending<'a, ()>;
+    fn acquire<'a>(&'a self, key: &'a str) -> Pending<'a, AnyGuard>;
+    fn rename<'a>(&'a self, key: &'a str, aside: &'a str) -> Pending<'a, ()>;
+}
+
+impl<S: TokenStore> AnyStore for S {
+    fn get<'a>(&'a self, key: &'a str) -> Pending<'a, Option<Vec<u8>>> {
+        Box::pin(self.load(key))
+    }
+
+    fn put<'a>(&'a self, key: &'a str, value: &'a [u8]) -> Pending<'a, ()> {
+        Box::pin(self.save(key, value))
+    }
+
+    fn delete<'a>(&'a self, key: &'a str) -> Pending<'a, ()> {
+        Box::pin(self.remove(key))
+    }
+
+    fn acquire<'a>(&'a self, key: &'a str) -> Pending<'a, AnyGuard> {
+        Box::pin(async move { Ok(Box::new(self.lock(key).await?) as AnyGuard) })
+    }
+
+    fn rename<'a>(&'a self, key: &'a str, aside: &'a str) -> Pending<'a, ()> {
+        Box::pin(self.set_aside(key, aside))
+    }
+}

@@ -1,0 +1,143 @@
+//! What is stored, and its format.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::auth::{discovery::TokenEndpoint, scopes::Scopes};
+
+const VERSION: u64 = 1;
+
+/// Milliseconds since 1970. It is wall time, which processes share and which runs during sleep.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Timestamp(u64);
+
+impl Timestamp {
+    pub fn now() -> Self {
+        Self(0).after(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+    }
+
+    pub fn after(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(span.as_millis().try_into().unwrap_or(u64::MAX)))
+    }
+
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_millis(self.0.saturating_sub(earlier.0))
+    }
+
+    pub fn has_passed(self) -> bool {
+        self <= Self::now()
+    }
+
+    pub fn seconds(self) -> u64 {
+        self.0 / 1000
+    }
+}
+
+/// Which issuers one server has used, so that its token is found without asking the network.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Index {
+    /// The last is the current one.
+    pub issuers: Vec<String>,
+    /// The issuer that last accepted the configured client.
+    pub client_bound_to: Option<String>,
+}
+
+/// The login of one server at one issuer.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub issuer: String,
+    pub saved_at: Timestamp,
+    /// A client that is not the configured one.
+    pub client: Option<Client>,
+    pub tokens: Option<Tokens>,
+    /// What the server asked for when nobody was there to log in.
+    pub missing_scopes: Scopes,
+}
+
+/// A dynamic registration, or the URL of a metadata document.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Client {
+    pub id: String,
+    pub secret: Option<String>,
+    pub secret_expires_at: Option<Timestamp>,
+    pub auth_method: Option<String>,
+    /// `None` for the device flow.
+    pub redirect_uri: Option<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Tokens {
+    pub access_token: String,
+    pub refresh_token: Option<String>,
+    pub obtained_at: Timestamp,
+    pub expires_at: Option<Timestamp>,
+    pub grant: Grant,
+    pub resource: String,
+    /// Those asked for and those granted, together.
+    pub scopes: Scopes,
+    pub endpoint: TokenEndpoint,
+}
+
+impl Tokens {
+    pub fn can_be_renewed(&self) -> bool {
+        self.refresh_token.is_some() || self.grant == Grant::Client
+    }
+}
+
+/// On whose behalf a token was issued.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Grant {
+    User,
+    Client,
+}
+
+/// Why a stored value is of no use. Neither quotes the value, which is secret.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Unreadable {
+    Damaged,
+    Version(u64),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u64,
+    #[serde(flatten)]
+    content: T,
+}
+
+pub(super) fn encode(content: &impl Serialize) -> serde_json::Result<Vec<u8>> {
+    serde_json::to_vec(&Versioned { version: VERSION, content })
+}
+
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
+    match serde_json::from_slice::<Versioned<()>>(bytes) {
+        Ok(Versioned { version: VERSION, .. }) => {
+            serde_json::from_slice(bytes).map_err(|_| Unreadable::Damaged)
+        }
+        Ok(Versioned { version, .. }) => Err(Unreadable::Version(version)),
+        Err(_) => Err(Unreadable::Damaged),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_version_comes_first() {
+        let bytes = encode(&Index::default()).unwrap();
+        assert!(bytes.starts_with(br#"{"version":1,"#));
+        assert!(decode::<Index>(&bytes).is_ok());
+    }
+
+    #[test]
+    fn another_version_is_told_apart_from_damage() {
+        let fault = |text: &str| decode::<Index>(text.as_bytes()).err();
+        assert_eq!(fault(r#"{"version":2,"issuers":7}"#), Some(Unreadable::Version(2)));
+        for text in ["", "{", r#"{"issuers":[]}"#, r#"{"version":1,"issuers":7}"#] {
+            assert_eq!(fault(text), Some(Unreadable::Damaged), "{text}");
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! One server's share of a store: an index, a record for each issuer, and one lock over them.
+
+use std::{io, sync::Arc, time::Duration};
+
+use ring::digest::{SHA256, digest};
+use serde::{Serialize, de::DeserializeOwned};
+use tracing::warn;
+
+use super::{
+    AnyGuard, AnyStore, Record, Timestamp,
+    record::{Index, Unreadable, decode, encode},
+};
+use crate::{
+    lock::Lock,
+    policy::{Failure, FailureKind},
+};
+
+/// Longer than a holder's one request to the token endpoint.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
+/// A server that names ever new issuers must not fill the store.
+const MAX_ISSUERS: usize = 8;
+
+pub(crate) struct Vault {
+    store: Arc<dyn AnyStore>,
+    key: String,
+    /// A record that the store refused. Its refresh token may be the only one that still works.
+    unsaved: Lock<Option<Record>>,
+    damage: Lock<Option<String>>,
+}
+
+/// The vault, after waiting for its lock. If that failed, writes stay in memory.
+pub(crate) struct Locked<'a> {
+    vault: &'a Vault,
+    guard: Result<AnyGuard, Failure>,
+}
+
+impl Vault {
+    /// `owner` is everything that tells this login from another.
+    pub fn new(store: Arc<dyn AnyStore>, owner: &[Option<&str>]) -> Self {
+        let key = short_hash(&serde_json::json!(owner).to_string());
+        Self { store, key, unsaved: Lock::default(), damage: Lock::default() }
+    }
+
+    /// The record of the current issuer.
+    pub async fn current(&self) -> Result<Option<Record>, Failure> {
+        let unsaved = self.unsaved.lock().as_ref().map(|record| record.issuer.clone());
+        match unsaved.or(self.index().await?.issuers.pop()) {
+            Some(issuer) => self.record(&issuer).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// An empty record, if there is none.
+    pub async fn record(&self, issuer: &str) -> Result<Record, Failure> {
+        match self.read(&self.record_key(issuer)).await? {
+            Err(Unreadable::Damaged) => self.lock().await.record(issuer).await,
+            stored => Ok(self.newest(issuer, stored.ok().flatten())),
+        }
+    }
+
+    pub async fn index(&self) -> Result<Index, Failure> {
+        match self.read(&self.key).await? {
+            Err(Unreadable::Damaged) => self.lock().await.index().await,
+            stored => Ok(stored.ok().flatten().unwrap_or_default()),
+        }
+    }
+
+    /// What was last found unreadable, to explain why a login is needed.
+    pub fn damage(&self) -> Option<String> {
+        self.damage.lock().clone()
+    }
+
+    pub fn has_unsaved(&self) -> bool {
+        self.unsaved.lock().is_some()
+    }
+
+    pub async fn lock(&self) -> Locked<'_> {
+        let waited = tokio::time::timeout(LOCK_TIMEOUT, self.store.acquire(&self.key)).await;
+        let guard = waited.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
+        Locked { vault: self, guard: guard.map_err(|error| cannot("lock", error)) }
+    }
+
+    fn newest(&self, issuer: &str, stored: Option<Record>) -> Record {
+        let unsaved = self.unsaved.lock().clone().filter(|record| record.issuer == issuer);
+        let newest = stored.into_iter().chain(unsaved).max_by_key(|record| record.saved_at);
+        newest.unwrap_or_else(|| Record { issuer: issuer.to_owned(), ..Record::default() })
+    }
+
+    async fn read<T: DeserializeOwned>(
+        &self,
+        key: &str,
+    ) -> Result<Result<Option<T>, Unreadable>, Failure> {
+        let value = match self.store.get(key).await {
+            Ok(bytes) => bytes.as_deref().map(decode).transpose(),
+            Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(Unreadable::Damaged),
+            Err(error) => return Err(cannot("read", error)),
+        };
+        if let Err(Unreadable::Version(version)) = value {
+            let damage =
+                format!("the stored login has format {version}, which this release cannot read");
+            *self.damage.lock() = Some(damage);
+        }
+        Ok(value)
+    }
+
+    fn record_key(&self, issuer: &str) -> String {
+        format!("{}-{}", self.key, short_hash(issuer))
+    }
+}
+
+impl Locked<'_> {
+    pub fn is_held(&self) -> Result<(), Failure> {
+        self.guard.as_ref().map(|_| ()).map_err(Failure::clone)
+    }
+
+    pub async fn record(&self, issuer: &str) -> Result<Record, Failure> {
+        let stored = self.read_or_set_aside(&self.vault.record_key(issuer)).await?;
+        Ok(self.vault.newest(issuer, stored))
+    }
+
+    pub async fn index(&self) -> Result<Index, Failure> {
+        Ok(self.read_or_set_aside(&self.vault.key).await?.unwrap_or_default())
+    }
+
+    /// Stores the record, and makes its issuer the current one. If that fails, this vault still
+    /// remembers it.
+    pub async fn save(&self, mut record: Record) -> Result<(), Failure> {
+        record.saved_at = Timestamp::now().max(record.saved_at.after(Duration::from_millis(1)));
+        *self.vault.unsaved.lock() = Some(record.clone());
+        self.write(&self.vault.record_key(&record.issuer), &record).await?;
+        self.make_current(&record.issuer).await?;
+        *self.vault.unsaved.lock() = None;
+        *self.vault.damage.lock() = None;
+        Ok(())
+    }
+
+    pub async fn make_current(&self, issuer: &str) -> Result<(), Failure> {
+        let mut index = self.index().await?;
+        if index.issuers.last().is_some_and(|current| current == issuer) {
+            return Ok(());
+        }
+        index.issuers.retain(|other| other != issuer);
+        index.issuers.push(issuer.to_owned());
+        if index.issuers.len() > MAX_ISSUERS {
+            self.delete(&self.vault.record_key(&index.issuers.remove(0))).await?;
+        }
+        self.write(&self.vault.key, &index).await
+    }
+
+    pub async fn bind_client(&self, issuer: &str) -> Result<(), Failure> {
+        let index = Index { client_bound_to: Some(issuer.to_owned()), ..self.index().await? };
+        self.write(&self.vault.key, &index).await
+    }
+
+    /// Deletes everything, and returns the records that there were.
+    pub async fn clear(&self) -> Result<Vec<Record>, Failure> {
+        let mut records = Vec::new();
+        for issuer in self.index().await?.issuers {
+            records.push(self.record(&issuer).await?);
+            self.delete(&self.vault.record_key(&issuer)).await?;
+        }
+        self.delete(&self.vault.key).await?;
+        Ok(records)
+    }
+
+    /// Another version's value stays in place until we need its key: it is still that release's login.
+    async fn read_or_set_aside<T: DeserializeOwned>(
+        &self,
+        key: &str,
+    ) -> Result<Option<T>, Failure> {
+        let stored = self.vault.read(key).await?;
+        if matches!(stored, Err(Unreadable::Damaged)) {
+            self.set_aside(key).await?;
+        }
+        Ok(stored.ok().flatten())
+    }
+
+    async fn write<T: Serialize + DeserializeOwned>(
+        &self,
+        key: &str,
+        value: &T,
+    ) -> Result<(), Failure> {
+        self.is_held()?;
+        if self.vault.read::<T>(key).await?.is_err() {
+            self.set_aside(key).await?;
+        }
+        let bytes = encode(value).map_err(|error| cannot("write", error.into()))?;
+        self.vault.store.put(key, &bytes).await.map_err(|error| cannot("write", error))
+    }
+
+    async fn delete(&self, key: &str) -> Result<(), Failure> {
+        self.is_held()?;
+        self.vault.store.delete(key).await.map_err(|error| cannot("delete from", error))
+    }
+
+    async fn set_aside(&self, key: &str) -> Result<(), Failure> {
+        self.is_held()?;
+        let aside = format!("{key}.unreadable-{:08x}", rand::random::<u32>());
+        self.vault.store.rename(key, &aside).await.map_err(|error| cannot("repair", error))?;
+        let damage = format!("a stored login could not be read, and was set aside as {aside}");
+        warn!("{damage}");
+        *self.vault.damage.lock() = Some(damage);
+        Ok(())
+    }
+}
+
+fn cannot(verb: &str, error: io::Error) -> Failure {
+    Failure::new(FailureKind::Other, format!("cannot {verb} the token store: {error}"))
+        .with_source(error)
+}
+
+/// 128 bits: no server can pick a URL whose key is another's.
+fn short_hash(text: &str) -> String {
+    let hash = digest(&SHA256, text.as_bytes());
+    hash.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}

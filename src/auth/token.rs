@@ -1,0 +1,63 @@
+//! An access token, ready for a request.
+
+use std::time::Duration;
+
+use http::HeaderValue;
+
+use super::store::{Timestamp, Tokens};
+use crate::policy::Failure;
+
+/// A token is renewed this long before it expires, or in the last fifth of a shorter life.
+const RENEWAL_MARGIN: Duration = Duration::from_secs(60);
+/// After an early renewal has failed, calls use the token that they have for this long.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Token {
+    header: HeaderValue,
+    obtained_at: Timestamp,
+    expires_at: Option<Timestamp>,
+    renew_at: Option<Timestamp>,
+    /// Why it goes out although it has expired. The server's clock may still accept it.
+    pub(super) unrenewed: Option<Failure>,
+}
+
+impl Token {
+    /// `None` for text that cannot be a header.
+    pub(super) fn new(tokens: &Tokens) -> Option<Self> {
+        let Tokens { obtained_at, expires_at, .. } = *tokens;
+        let mut header = HeaderValue::try_from(format!("Bearer {}", tokens.access_token)).ok()?;
+        header.set_sensitive(true);
+        let renew_at = expires_at.filter(|_| tokens.can_be_renewed()).map(|end| {
+            let life = end.since(obtained_at);
+            obtained_at.after(life - RENEWAL_MARGIN.min(life / 5))
+        });
+        Some(Self { header, obtained_at, expires_at, renew_at, unrenewed: None })
+    }
+
+    /// The value of the `Authorization` header, for the server's own origin alone.
+    pub fn header(&self) -> &HeaderValue {
+        &self.header
+    }
+
+    pub(super) fn is_due(&self) -> bool {
+        self.renew_at.is_some_and(Timestamp::has_passed)
+    }
+
+    pub(super) fn has_expired(&self) -> bool {
+        self.expires_at.is_some_and(Timestamp::has_passed)
+    }
+
+    pub(super) fn postpone_renewal(&mut self) {
+        if self.is_due() {
+            self.renew_at = self.expires_at.min(Some(Timestamp::now().after(RENEWAL_PAUSE)));
+        }
+    }
+}
+
+/// Some issuers answer a refresh with the same text and a new life.
+impl PartialEq for Token {
+    fn eq(&self, other: &Self) -> bool {
+        self.header == other.header && self.obtained_at == other.obtained_at
+    }
+}

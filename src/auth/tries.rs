@@ -1,0 +1,127 @@
+//! The bounds on mending: for one message, and for one cause over many messages.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::Instant;
+
+use super::scopes::Scopes;
+use crate::lock::Lock;
+
+/// For one message, and for one cause. More would only wear a person out.
+const MAX_LOGINS: usize = 3;
+/// Room for those logins, a refresh, and tokens that other calls bring meanwhile.
+const MAX_CHALLENGES: usize = 8;
+/// After this long, a server that refused every new token may have been repaired.
+const CAUSE_MEMORY: Duration = Duration::from_secs(3600);
+/// A server that demands ever new scopes must not grow the list without end.
+const MAX_REMEMBERED: usize = 64;
+
+/// Why a login is wanted.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Cause {
+    pub issuer: String,
+    /// `None` for a 401.
+    pub missing: Option<Scopes>,
+}
+
+/// One server's recent logins that did not help, or have not yet.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Logins(Arc<Lock<Vec<(Cause, Instant)>>>);
+
+impl Logins {
+    pub fn allow(&self, cause: &Cause) -> bool {
+        let mut logins = self.0.lock();
+        logins.retain(|(_, at)| at.elapsed() < CAUSE_MEMORY);
+        logins.len() < MAX_REMEMBERED
+            && logins.iter().filter(|(other, _)| other == cause).count() < MAX_LOGINS
+    }
+}
+
+/// What has been tried for one message. It lives until the message has its answer.
+#[derive(Debug, Default)]
+pub(crate) struct Tries {
+    challenges: usize,
+    refreshed: bool,
+    causes: Vec<Cause>,
+    /// The last login, which has helped unless its cause comes back.
+    hope: Option<(Logins, Cause)>,
+}
+
+impl Tries {
+    pub(super) fn take_challenge(&mut self) -> bool {
+        self.challenges += 1;
+        self.challenges <= MAX_CHALLENGES
+    }
+
+    pub(super) fn take_refresh(&mut self) -> bool {
+        !std::mem::replace(&mut self.refreshed, true)
+    }
+
+    /// Whether a login is worth trying: the same one would bring the same token.
+    pub(super) fn allow_login(&mut self, cause: &Cause) -> bool {
+        self.hope.take_if(|(_, hoped)| hoped == cause);
+        self.causes.len() < MAX_LOGINS && !self.causes.contains(cause)
+    }
+
+    pub(super) fn logged_in(&mut self, logins: &Logins, cause: Cause) {
+        self.credit_last_login();
+        self.refreshed = true;
+        logins.0.lock().push((cause.clone(), Instant::now()));
+        self.causes.push(cause.clone());
+        self.hope = Some((logins.clone(), cause));
+    }
+
+    fn credit_last_login(&mut self) {
+        if let Some((logins, cause)) = self.hope.take() {
+            logins.0.lock().retain(|(other, _)| *other != cause);
+        }
+    }
+}
+
+impl Drop for Tries {
+    fn drop(&mut self) {
+        self.credit_last_login();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn cause(scope: &str) -> Cause {
+        Cause { issuer: "issuer".into(), missing: Some(Scopes::parse(scope)) }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn three_logins_in_vain_close_their_cause_alone_for_an_hour() {
+        let logins = Logins::default();
+        for _ in 0..3 {
+            assert!(logins.allow(&cause("a")));
+            let mut tries = Tries::default();
+            tries.logged_in(&logins, cause("a"));
+            assert!(!tries.allow_login(&cause("a")));
+        }
+        assert!(!logins.allow(&cause("a")) && logins.allow(&cause("b")));
+        tokio::time::advance(CAUSE_MEMORY).await;
+        assert!(logins.allow(&cause("a")));
+    }
+
+    #[test]
+    fn logins_that_helped_do_not_count() {
+        let logins = Logins::default();
+        for _ in 0..5 {
+            Tries::default().logged_in(&logins, cause("a"));
+        }
+        assert!(logins.allow(&cause("a")));
+    }
+
+    #[test]
+    fn one_message_gets_three_logins_whatever_their_causes() {
+        let mut tries = Tries::default();
+        for scope in ["a", "b", "c"] {
+            assert!(tries.allow_login(&cause(scope)));
+            tries.logged_in(&Logins::default(), cause(scope));
+        }
+        assert!(!tries.allow_login(&cause("d")));
+    }
+}
