@@ -1,1 +1,163 @@
-//! The readers for config files.
+//! Reads the files in which MCP hosts list their servers.
+//!
+//! ```
+//! use mcp_tether::config::{Config, Format};
+//!
+//! let text = r#"{ "mcpServers": { "notes": { "comand": "notes-server" } } }"#;
+//! let config = Config::parse(text, Format::Json)?;
+//! for entry in config.entries() {
+//!     match entry.server() {
+//!         Ok(server) => println!("{} is ready to start", server.name()),
+//!         Err(error) => eprintln!("{error}"),
+//!     }
+//! }
+//! # assert!(config.entries()[0].server().is_err());
+//! # Ok::<(), mcp_tether::config::ConfigError>(())
+//! ```
+
+mod dialect;
+mod document;
+mod entry;
+#[cfg(feature = "stdio")]
+mod env_file;
+mod error;
+mod listing;
+mod loader;
+mod restrictions;
+mod variables;
+mod workspace;
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use dialect::{Dialect, UnknownDialect};
+pub use document::Format;
+pub use error::{ConfigError, ConfigErrorKind, Warning};
+pub use loader::Loader;
+
+use crate::server::Server;
+
+/// A list of named servers, read from a host's file or built in code.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    path: Option<Arc<Path>>,
+    entries: Vec<Entry>,
+    warnings: Vec<Warning>,
+}
+
+/// One name in a [`Config`], with its server or the reason why it has none.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    name: String,
+    server: Result<Server, ConfigError>,
+}
+
+impl Config {
+    /// A config without servers.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads a file of any supported host. [`Loader`] has the options.
+    ///
+    /// # Errors
+    ///
+    /// As [`Loader::load`].
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        Loader::new().load(path)
+    }
+
+    /// Reads a file's text.
+    ///
+    /// # Errors
+    ///
+    /// As [`Loader::parse`].
+    pub fn parse(text: &str, format: Format) -> Result<Self, ConfigError> {
+        Loader::new().format(format).parse(text)
+    }
+
+    /// Adds a server under `name`, in the place of any entry that already has it.
+    #[must_use]
+    pub fn with_server(mut self, name: impl Into<String>, server: Server) -> Self {
+        let name = name.into();
+        let entry = Entry { server: Ok(server.named(&name)), name };
+        match self.entries.iter_mut().find(|old| old.name == entry.name) {
+            Some(old) => *old = entry,
+            None => self.entries.push(entry),
+        }
+        self
+    }
+
+    /// Drops the entries that `keep` refuses, and the warnings about them.
+    pub fn retain(&mut self, mut keep: impl FnMut(&Entry) -> bool) {
+        let dropped = self.entries.extract_if(.., |entry| !keep(entry));
+        let dropped: HashSet<String> = dropped.map(|entry| entry.name).collect();
+        self.warnings.retain(|warning| warning.server().is_none_or(|name| !dropped.contains(name)));
+    }
+
+    /// Every entry, disabled and invalid ones too, in the file's order. No two share a name.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The entry with this name.
+    pub fn entry(&self, name: &str) -> Option<&Entry> {
+        self.entries.iter().find(|entry| entry.name == name)
+    }
+
+    /// The [entries](Self::entries), by value.
+    pub fn into_entries(self) -> Vec<Entry> {
+        self.entries
+    }
+
+    /// What was skipped or guessed at, in the file's order. Nothing logs these: show them.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// The file that this was read from.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+}
+
+impl<N: Into<String>> FromIterator<(N, Server)> for Config {
+    fn from_iter<I: IntoIterator<Item = (N, Server)>>(servers: I) -> Self {
+        let add = |config: Self, (name, server)| config.with_server(name, server);
+        servers.into_iter().fold(Self::new(), add)
+    }
+}
+
+/// Lists each server under its own [name](Server::name).
+impl FromIterator<Server> for Config {
+    fn from_iter<I: IntoIterator<Item = Server>>(servers: I) -> Self {
+        servers.into_iter().map(|server| (server.name().to_owned(), server)).collect()
+    }
+}
+
+impl Entry {
+    /// The name that the server is listed under.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether a fleet would try to start it. An invalid entry counts as enabled.
+    pub fn is_enabled(&self) -> bool {
+        self.server.as_ref().map_or(true, |server| server.settings.enabled)
+    }
+
+    /// The server.
+    ///
+    /// # Errors
+    ///
+    /// If this entry is invalid. The other entries are not affected.
+    pub fn server(&self) -> Result<&Server, &ConfigError> {
+        self.server.as_ref()
+    }
+
+    /// The name and the server, by value.
+    pub fn into_parts(self) -> (String, Result<Server, ConfigError>) {
+        (self.name, self.server)
+    }
+}

@@ -1,0 +1,164 @@
+//! Which host a file was written for.
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+use super::document::Node;
+use super::error::quoted;
+
+/// The host that a config file was written for.
+///
+/// Most spellings are understood in any file. The dialect settles those that clash, above all
+/// whether `timeout` is in seconds or milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// Claude Desktop.
+    ClaudeDesktop,
+    /// Claude Code.
+    ClaudeCode,
+    /// Cursor.
+    Cursor,
+    /// Windsurf.
+    Windsurf,
+    /// Cline.
+    Cline,
+    /// Gemini CLI.
+    Gemini,
+    /// Visual Studio Code.
+    VsCode,
+    /// Zed.
+    Zed,
+    /// opencode.
+    Opencode,
+    /// Codex.
+    Codex,
+    /// Hermes, whose keys are this crate's own.
+    Hermes,
+    /// Goose.
+    Goose,
+}
+
+/// Keys of an `mcpServers` entry that only one host writes.
+const MARKS: &[(Dialect, &[&str])] = &[
+    (Dialect::Gemini, &["httpUrl", "trust", "includeTools", "excludeTools", "authProviderType"]),
+    (Dialect::ClaudeCode, &["headersHelper", "alwaysLoad"]),
+    (Dialect::Cline, &["autoApprove", "transportType"]),
+    (Dialect::Windsurf, &["serverUrl"]),
+];
+
+impl Dialect {
+    /// Every dialect.
+    pub const ALL: &'static [Self] = &[
+        Self::ClaudeDesktop,
+        Self::ClaudeCode,
+        Self::Cursor,
+        Self::Windsurf,
+        Self::Cline,
+        Self::Gemini,
+        Self::VsCode,
+        Self::Zed,
+        Self::Opencode,
+        Self::Codex,
+        Self::Hermes,
+        Self::Goose,
+    ];
+
+    /// The name that [`FromStr`] reads, such as `claude-code`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ClaudeDesktop => "claude-desktop",
+            Self::ClaudeCode => "claude-code",
+            Self::Cursor => "cursor",
+            Self::Windsurf => "windsurf",
+            Self::Cline => "cline",
+            Self::Gemini => "gemini",
+            Self::VsCode => "vscode",
+            Self::Zed => "zed",
+            Self::Opencode => "opencode",
+            Self::Codex => "codex",
+            Self::Hermes => "hermes",
+            Self::Goose => "goose",
+        }
+    }
+
+    pub(super) fn has_timeout_in_milliseconds(self) -> bool {
+        matches!(self, Self::ClaudeCode | Self::Gemini | Self::Opencode)
+    }
+
+    /// Tells apart the hosts that share the root key `mcpServers`.
+    pub(super) fn of_mcp_servers(path: Option<&Path>, file: &Node) -> Option<Self> {
+        let (folder, name) = path.map(folder_and_name).unwrap_or_default();
+        Self::of_name(&folder, &name)
+            .or_else(|| Self::of_keys(file))
+            .or_else(|| (name == "settings.json").then_some(Self::Gemini))
+    }
+
+    fn of_name(folder: &str, name: &str) -> Option<Self> {
+        match (folder, name) {
+            (_, "claude_desktop_config.json") => Some(Self::ClaudeDesktop),
+            (_, "cline_mcp_settings.json") => Some(Self::Cline),
+            (_, ".mcp.json" | ".claude.json" | "managed-mcp.json") | (".claude", _) => {
+                Some(Self::ClaudeCode)
+            }
+            (_, "mcp_config.json") | ("windsurf", _) => Some(Self::Windsurf),
+            (_, "gemini-extension.json") | (".gemini", _) => Some(Self::Gemini),
+            (".cursor", _) => Some(Self::Cursor),
+            _ => None,
+        }
+    }
+
+    fn of_keys(file: &Node) -> Option<Self> {
+        if file.find(&["mcp", "allowed"]).or(file.find(&["mcp", "excluded"])).is_some() {
+            return Some(Self::Gemini);
+        }
+        let entries = || file.get("mcpServers").into_iter().flat_map(Node::fields);
+        let has = |key: &&str| entries().any(|entry| entry.node.get(key).is_some());
+        let marked = MARKS.iter().find(|(_, keys)| keys.iter().any(has));
+        marked.map(|(dialect, _)| *dialect).or_else(|| {
+            let mut types = entries().filter_map(|entry| entry.node.get("type")?.scalar());
+            types.any(|name| name == "streamableHttp").then_some(Self::Cline)
+        })
+    }
+}
+
+fn folder_and_name(path: &Path) -> (String, String) {
+    let mut parts = path.iter().rev().map(|part| part.to_string_lossy().to_lowercase());
+    let name = parts.next().unwrap_or_default();
+    (parts.next().unwrap_or_default(), name)
+}
+
+impl fmt::Display for Dialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Dialect {
+    type Err = UnknownDialect;
+
+    /// Ignores case, spaces and punctuation, so `VS Code` is `vscode`.
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let letters = |name: &str| name.to_lowercase().replace([' ', '-', '_'], "");
+        let wanted = letters(name);
+        let wanted = wanted.strip_suffix("cli").unwrap_or(&wanted);
+        let found = Self::ALL.iter().find(|dialect| letters(dialect.name()) == wanted);
+        found.copied().ok_or_else(|| UnknownDialect { name: name.to_owned() })
+    }
+}
+
+/// A name that is no [`Dialect`]'s.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnknownDialect {
+    name: String,
+}
+
+impl fmt::Display for UnknownDialect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names: Vec<_> = Dialect::ALL.iter().map(|dialect| dialect.name()).collect();
+        write!(f, "unknown host {}; use one of {}", quoted(&self.name), names.join(", "))
+    }
+}
+
+impl std::error::Error for UnknownDialect {}

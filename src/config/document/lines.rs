@@ -1,0 +1,62 @@
+//! Byte offsets as lines and columns.
+
+/// A position is kept this often, so that no look-up reads further, even on one endless line.
+const STRIDE_BYTES: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(in crate::config) struct Position {
+    pub(in crate::config) line: usize,
+    pub(in crate::config) column: usize,
+}
+
+impl Position {
+    const START: Self = Self { line: 1, column: 1 };
+
+    fn after(mut self, bytes: &[u8]) -> Self {
+        for &byte in bytes {
+            let starts_a_character = byte & 0xC0 != 0x80;
+            if byte == b'\n' {
+                self = Self { line: self.line + 1, column: 1 };
+            } else if starts_a_character {
+                self.column += 1;
+            }
+        }
+        self
+    }
+}
+
+pub(in crate::config) struct Lines<'a> {
+    text: &'a [u8],
+    /// The position of each stride, as far as any look-up has reached.
+    strides: Vec<Position>,
+}
+
+impl<'a> Lines<'a> {
+    pub(in crate::config) fn new(text: &'a str) -> Self {
+        Self { text: text.as_bytes(), strides: vec![Position::START] }
+    }
+
+    pub(in crate::config) fn position(&mut self, offset: usize) -> Position {
+        let offset = offset.min(self.text.len());
+        let stride = offset / STRIDE_BYTES;
+        for known in self.strides.len() - 1..stride {
+            let bytes = &self.text[known * STRIDE_BYTES..][..STRIDE_BYTES];
+            self.strides.push(self.strides[known].after(bytes));
+        }
+        self.strides[stride].after(&self.text[stride * STRIDE_BYTES..offset])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_count_characters_across_strides() {
+        let text = format!("a\n{}x", "語".repeat(STRIDE_BYTES));
+        let mut lines = Lines::new(&text);
+        assert_eq!(lines.position(text.len() - 1), Position { line: 2, column: STRIDE_BYTES + 1 });
+        assert_eq!(lines.position(2), Position { line: 2, column: 1 });
+        assert_eq!(lines.position(usize::MAX), Position { line: 2, column: STRIDE_BYTES + 2 });
+    }
+}

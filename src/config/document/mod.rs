@@ -1,0 +1,167 @@
+//! JSON, TOML and YAML as one tree that keeps order, repeated keys and positions.
+
+mod json;
+mod lines;
+mod text;
+#[cfg(feature = "toml")]
+mod toml;
+#[cfg(feature = "yaml")]
+mod yaml;
+
+use std::path::Path;
+
+use super::error::{ConfigErrorKind, Problem};
+use crate::printable::printable;
+
+pub(super) use lines::{Lines, Position};
+pub(super) use text::{MAX_FILE_BYTES, decode, read_file, too_large};
+
+/// Settings files nest a handful of levels. This many still fits on a small stack.
+const MAX_DEPTH: usize = 128;
+/// Bounds the tree's memory, which for a file of tiny values is many times the file's size.
+const MAX_VALUES: usize = 1_000_000;
+
+/// The syntax of a config file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Format {
+    /// JSON, with comments and trailing commas.
+    Json,
+    /// TOML. Needs the `toml` feature.
+    Toml,
+    /// YAML. Needs the `yaml` feature.
+    Yaml,
+}
+
+impl Format {
+    pub(super) fn of_path(path: &Path) -> Option<Self> {
+        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            "json" | "jsonc" | "json5" => Some(Self::Json),
+            "toml" => Some(Self::Toml),
+            "yaml" | "yml" => Some(Self::Yaml),
+            _ => None,
+        }
+    }
+
+    /// Judges by the first line that is neither blank nor a `#` comment.
+    pub(super) fn of_text(text: &str) -> Self {
+        let mut lines = text.lines().map(str::trim);
+        let Some(line) = lines.find(|line| !line.is_empty() && !line.starts_with('#')) else {
+            return Self::Json;
+        };
+        match line.chars().find(|character| "{/[=:".contains(*character)) {
+            Some('[' | '=') => Self::Toml,
+            Some(':') => Self::Yaml,
+            _ if line.starts_with("---") || line.starts_with("%YAML") => Self::Yaml,
+            _ => Self::Json,
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Node {
+    pub(super) offset: usize,
+    pub(super) value: Value,
+}
+
+#[derive(Clone)]
+pub(super) enum Value {
+    Null,
+    /// A string, number or boolean, as it was spelt: `1.10` in `args` must not become `1.1`.
+    Scalar(String),
+    List(Vec<Node>),
+    Map(Vec<Field>),
+}
+
+#[derive(Clone)]
+pub(super) struct Field {
+    pub(super) key: String,
+    pub(super) offset: usize,
+    pub(super) node: Node,
+}
+
+impl Node {
+    /// The last value of `key`, as every host's own parser would choose.
+    pub(super) fn get(&self, key: &str) -> Option<&Node> {
+        self.fields().iter().rev().find(|field| field.key == key).map(|field| &field.node)
+    }
+
+    pub(super) fn find(&self, path: &[&str]) -> Option<&Node> {
+        path.iter().try_fold(self, |node, key| node.get(key))
+    }
+
+    pub(super) fn fields(&self) -> &[Field] {
+        match &self.value {
+            Value::Map(fields) => fields,
+            _ => &[],
+        }
+    }
+
+    /// The items of a list. A lone scalar counts as a list of one.
+    pub(super) fn items(&self) -> &[Node] {
+        match &self.value {
+            Value::List(items) => items,
+            Value::Scalar(_) => std::slice::from_ref(self),
+            _ => &[],
+        }
+    }
+
+    pub(super) fn scalar(&self) -> Option<&str> {
+        match &self.value {
+            Value::Scalar(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_map(&self) -> bool {
+        matches!(self.value, Value::Map(_))
+    }
+
+    pub(super) fn is_null(&self) -> bool {
+        matches!(self.value, Value::Null)
+    }
+
+    /// Whether it is null, or an empty string, list or map.
+    pub(super) fn is_empty(&self) -> bool {
+        match &self.value {
+            Value::Null => true,
+            Value::Scalar(text) => text.trim().is_empty(),
+            Value::List(items) => items.is_empty(),
+            Value::Map(fields) => fields.is_empty(),
+        }
+    }
+}
+
+pub(super) fn parse(text: &str, format: Format) -> Result<Node, Problem> {
+    match format {
+        Format::Json => json::parse(text),
+        #[cfg(feature = "toml")]
+        Format::Toml => toml::parse(text),
+        #[cfg(feature = "yaml")]
+        Format::Yaml => yaml::parse(text),
+        #[cfg(not(all(feature = "toml", feature = "yaml")))]
+        missing => {
+            let feature = if missing == Format::Toml { "toml" } else { "yaml" };
+            let message = format!("reading this file needs the `{feature}` feature of mcp-tether");
+            Err(Problem::new(ConfigErrorKind::Unsupported, message))
+        }
+    }
+}
+
+/// The parser's own error is not kept as the source: it may quote the line, secrets included.
+fn syntax_error(format: &str, offset: usize, cause: &str) -> Problem {
+    let mut characters = cause.chars();
+    let first = characters.next().map(|first| first.to_ascii_lowercase());
+    let cause = printable(first.into_iter().chain(characters).collect());
+    Problem::new(ConfigErrorKind::Syntax, format!("invalid {format}: {cause}")).at(offset)
+}
+
+fn too_deep(offset: usize) -> Problem {
+    let message = format!("the file is nested more than {MAX_DEPTH} levels deep");
+    Problem::new(ConfigErrorKind::TooLarge, message).at(offset)
+}
+
+fn too_many_values(offset: usize) -> Problem {
+    let message = format!("the file holds more than {MAX_VALUES} values");
+    Problem::new(ConfigErrorKind::TooLarge, message).at(offset)
+}

@@ -1,0 +1,68 @@
+//! TOML.
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue, Error};
+
+use super::{
+    Field, MAX_DEPTH, MAX_VALUES, Node, Problem, Value, syntax_error, too_deep, too_many_values,
+};
+use crate::config::error::quoted;
+
+pub(super) fn parse(text: &str) -> Result<Node, Problem> {
+    // The parser cannot be stopped midway. Every value comes after one of these signs, so their
+    // count bounds the tree beforehand.
+    if let Some(offset) = memchr::memchr3_iter(b',', b'=', b'[', text.as_bytes()).nth(MAX_VALUES) {
+        return Err(too_many_values(offset));
+    }
+    let table = DeTable::parse(text).map_err(|error| explain(text, &error))?;
+    Ok(Node { offset: 0, value: convert_table(table.into_inner(), 1)? })
+}
+
+/// Quotes a server's table header, which is how a name defined twice shows. Any other line may
+/// hold a secret.
+fn explain(text: &str, error: &Error) -> Problem {
+    let offset = error.span().map_or(0, |span| span.start);
+    let line_start = text.get(..offset).and_then(|before| before.rfind('\n')).map_or(0, |i| i + 1);
+    let line = text[line_start..].lines().next().unwrap_or_default().trim_start();
+    let cause = match line.split_inclusive(']').next() {
+        Some(header) if header.starts_with("[mcp_servers.") => {
+            format!("{} in {}", error.message(), quoted(header))
+        }
+        _ => error.message().to_owned(),
+    };
+    syntax_error("TOML", offset, &cause)
+}
+
+fn convert_table(table: DeTable<'_>, depth: usize) -> Result<Value, Problem> {
+    let mut fields = Vec::new();
+    for (key, value) in table {
+        let offset = key.span().start;
+        let node = convert(value, depth + 1)?;
+        fields.push(Field { key: key.into_inner().into_owned(), offset, node });
+    }
+    fields.sort_by_key(|field| field.offset);
+    Ok(Value::Map(fields))
+}
+
+fn convert(toml: Spanned<DeValue<'_>>, depth: usize) -> Result<Node, Problem> {
+    let offset = toml.span().start;
+    if depth > MAX_DEPTH {
+        return Err(too_deep(offset));
+    }
+    let value = match toml.into_inner() {
+        DeValue::String(text) => Value::Scalar(text.into_owned()),
+        DeValue::Integer(integer) => {
+            let parsed = i128::from_str_radix(integer.as_str(), integer.radix());
+            Value::Scalar(parsed.map_or_else(|_| integer.to_string(), |number| number.to_string()))
+        }
+        DeValue::Float(float) => Value::Scalar(float.as_str().to_owned()),
+        DeValue::Boolean(boolean) => Value::Scalar(boolean.to_string()),
+        DeValue::Datetime(datetime) => Value::Scalar(datetime.to_string()),
+        DeValue::Array(items) => {
+            let items = items.into_iter().map(|item| convert(item, depth + 1));
+            Value::List(items.collect::<Result<_, _>>()?)
+        }
+        DeValue::Table(table) => convert_table(table, depth)?,
+    };
+    Ok(Node { offset, value })
+}

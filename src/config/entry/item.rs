@@ -1,0 +1,155 @@
+//! One key and its value, read as the type that the key needs.
+
+use std::time::Duration;
+
+use super::context::{Context, Slot};
+use super::table::Table;
+use crate::config::document::{Field, Node, Value};
+use crate::config::error::{Problem, quoted};
+use crate::config::variables::with_home;
+use crate::policy::LONGEST;
+
+/// Messages name the key and never the value, which may be a secret.
+#[derive(Clone, Copy)]
+pub(super) struct Item<'a> {
+    pub(super) context: &'a Context<'a>,
+    parent: &'a str,
+    pub(super) key: &'a str,
+    key_offset: usize,
+    pub(super) node: &'a Node,
+}
+
+/// A duration as it was written.
+pub(super) enum Span {
+    Bare(f64),
+    WithUnit(Duration),
+}
+
+impl<'a> Item<'a> {
+    pub(super) fn new(context: &'a Context<'a>, parent: &'a str, field: &'a Field) -> Self {
+        Self { context, parent, key: field.key.trim(), key_offset: field.offset, node: &field.node }
+    }
+
+    pub(super) fn name(&self) -> String {
+        match self.parent {
+            "" => quoted(self.key),
+            parent => quoted(&format!("{parent}.{}", self.key)),
+        }
+    }
+
+    pub(super) fn warn(&self, predicate: &str) {
+        self.context.warn(self.key_offset, format!("{} {predicate}", self.name()));
+    }
+
+    pub(super) fn must_be(&self, expected: &str) -> Problem {
+        Problem::invalid(self.node.offset, format!("{} must be {expected}", self.name()))
+    }
+
+    /// The same key with another value, such as an element of its list.
+    pub(super) fn with(&self, node: &'a Node) -> Self {
+        Self { node, ..*self }
+    }
+
+    pub(super) fn table(&self) -> Result<Table<'a>, Problem> {
+        if !self.node.is_map() && !self.node.is_empty() {
+            return Err(self.must_be("a map of keys and values"));
+        }
+        Ok(Table::new(self.context, self.key, self.node))
+    }
+
+    /// The elements of a list. A lone string counts as a list of one.
+    pub(super) fn elements(&self) -> Result<Vec<Self>, Problem> {
+        match &self.node.value {
+            _ if self.node.is_empty() => Ok(Vec::new()),
+            Value::Map(_) => Err(self.must_be("a list")),
+            _ => Ok(self.node.items().iter().map(|node| self.with(node)).collect()),
+        }
+    }
+
+    /// The string with its references expanded, and its spaces kept.
+    pub(super) fn text_in(&self, slot: Slot) -> Result<String, Problem> {
+        let text = self.node.scalar().ok_or_else(|| self.must_be("a string"))?;
+        self.context.expand(text, slot).map_err(|problem| problem.at(self.node.offset))
+    }
+
+    /// The string with its references expanded, and without spaces around it.
+    pub(super) fn text(&self) -> Result<String, Problem> {
+        Ok(self.text_in(Slot::Other)?.trim().to_owned())
+    }
+
+    /// The string with a leading `~` as the home directory.
+    pub(super) fn path(&self) -> Result<String, Problem> {
+        Ok(with_home(&self.text()?).to_string_lossy().into_owned())
+    }
+
+    pub(super) fn texts(&self) -> Result<Vec<String>, Problem> {
+        self.elements()?.iter().map(Self::text).collect()
+    }
+
+    /// One of a few words, in lower case and without `-` or `_`.
+    pub(super) fn word(&self) -> Result<String, Problem> {
+        Ok(self.text()?.to_lowercase().replace(['-', '_'], ""))
+    }
+
+    fn parsed<T>(
+        &self,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<T, Problem> {
+        self.node.scalar().ok_or_else(|| self.must_be(expected))?;
+        parse(&self.text()?).ok_or_else(|| self.must_be(expected))
+    }
+
+    pub(super) fn flag(&self) -> Result<bool, Problem> {
+        self.parsed("true or false", parse_flag)
+    }
+
+    pub(super) fn count<T: TryFrom<u64>>(&self) -> Result<T, Problem> {
+        self.parsed("a whole number that is neither negative nor too large", |text| {
+            let number = parse_number(text).filter(|number| number.fract() == 0.0)?;
+            T::try_from(number as u64).ok()
+        })
+    }
+
+    pub(super) fn span(&self) -> Result<Span, Problem> {
+        let expected = r#"a number that is not negative, or a string with a unit, such as "30s""#;
+        self.parsed(expected, |text| match parse_number(text) {
+            Some(number) => Some(Span::Bare(number)),
+            None => humantime::parse_duration(text).ok().map(Span::WithUnit),
+        })
+    }
+
+    pub(super) fn seconds(&self) -> Result<Duration, Problem> {
+        Ok(self.span()?.counting(Duration::from_secs(1)))
+    }
+
+    pub(super) fn milliseconds(&self) -> Result<Duration, Problem> {
+        Ok(self.span()?.counting(Duration::from_millis(1)))
+    }
+}
+
+impl Span {
+    /// The duration, where a bare number counts this unit.
+    pub(super) fn counting(self, unit: Duration) -> Duration {
+        match self {
+            Self::Bare(number) => {
+                Duration::from_secs_f64((number * unit.as_secs_f64()).min(LONGEST.as_secs_f64()))
+            }
+            Self::WithUnit(duration) => duration.min(LONGEST),
+        }
+    }
+}
+
+pub(super) fn parse_flag(text: &str) -> Option<bool> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
+        _ => None,
+    }
+}
+
+/// A finite number that is not negative. YAML lets `_` group digits.
+fn parse_number(text: &str) -> Option<f64> {
+    let number: f64 = text.replace('_', "").parse().ok()?;
+    (number.is_finite() && number >= 0.0).then_some(number.abs())
+}

@@ -1,0 +1,69 @@
+//! The keys that choose a server's tools.
+
+use super::item::Item;
+use super::table::Table;
+use crate::config::error::Problem;
+use crate::server::Server;
+
+const INCLUDE: &[&str] =
+    &["includeTools", "enabled_tools", "available_tools", "enabledTools", "include_tools"];
+const EXCLUDE: &[&str] = &["excludeTools", "disabled_tools", "disabledTools", "exclude_tools"];
+
+pub(super) fn read(mut server: Server, table: &mut Table<'_>) -> Result<Server, Problem> {
+    let (mut includes, mut excludes) = (Vec::new(), Vec::new());
+    match table.take(&["tools"]) {
+        Some(item) if item.node.is_map() => {
+            let mut tools = item.table()?;
+            includes.extend(tools.take(&["include"]));
+            excludes.extend(tools.take(&["exclude"]));
+            tools.ignore(&["resources", "prompts"]);
+            server = codex_tools(server, &mut tools)?;
+            tools.finish();
+        }
+        list => includes.extend(list),
+    }
+    includes.extend(table.take_all(INCLUDE));
+    excludes.extend(table.take_all(EXCLUDE));
+    // Goose writes an empty list for "all". Everywhere else it means "none".
+    includes.retain(|item| item.key != "available_tools" || !item.node.is_empty());
+
+    if let Some((first, others)) = includes.split_first() {
+        server = server.include_tools(globs(first)?);
+        for other in others {
+            other.warn(&format!("is ignored, because {} is set too", first.name()));
+        }
+    }
+    excludes.iter().try_fold(server, |server, item| Ok(server.exclude_tools(globs(item)?)))
+}
+
+/// Codex keeps a table for each tool under `tools`.
+fn codex_tools(mut server: Server, tools: &mut Table<'_>) -> Result<Server, Problem> {
+    for tool in tools.take_maps() {
+        let mut settings = tool.table()?;
+        if !settings.apply(true, &["enabled"], Item::flag, |_, enabled| enabled)? {
+            server = server.exclude_tools([glob::Pattern::escape(tool.key)]);
+        }
+        if settings.take(&["approval_mode"]).is_some() {
+            tool.warn(
+                "has an `approval_mode`, which is not applied: approving calls is up to the host",
+            );
+        }
+    }
+    Ok(server)
+}
+
+fn globs(item: &Item<'_>) -> Result<Vec<String>, Problem> {
+    let glob = |element: &Item<'_>| {
+        let mut glob = element.text()?;
+        // Gemini CLI lets `name(arguments)` stand for the tool `name`.
+        if let Some(parenthesis) = glob.find('(').filter(|_| item.key.ends_with("cludeTools")) {
+            glob.truncate(parenthesis);
+        }
+        // A filter that matched nothing by mistake would publish the tools it was meant to hide.
+        match glob::Pattern::new(&glob) {
+            Ok(_) => Ok(glob),
+            Err(error) => Err(element.must_be(&format!("a list of globs: {}", error.msg))),
+        }
+    };
+    item.elements()?.iter().map(glob).collect()
+}

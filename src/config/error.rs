@@ -1,0 +1,199 @@
+//! What is wrong with a config, and where.
+
+use std::error::Error;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::document::Position;
+use crate::printable::{printable, shortened};
+
+/// How much of a name or key a message repeats. Real ones are far shorter.
+const MAX_QUOTED_CHARS: usize = 100;
+/// Out of 2. Two names that are less alike only share a few letters by chance.
+const LEAST_LIKENESS: f64 = 1.15;
+
+/// Why a file, or one entry of it, cannot be used.
+///
+/// It prints the file, line, column and server, as far as they apply, and then the cause. It
+/// names keys and variables, never their values.
+#[derive(Clone, Debug)]
+pub struct ConfigError {
+    kind: ConfigErrorKind,
+    report: Box<Report>,
+    source: Option<Arc<dyn Error + Send + Sync>>,
+}
+
+/// The sort of a [`ConfigError`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ConfigErrorKind {
+    /// The file, or a file that an entry names, cannot be read.
+    Unreadable,
+    /// The file is too big, or too deeply nested or aliased.
+    TooLarge,
+    /// The file is not text in its format.
+    Syntax,
+    /// The format or transport is not compiled in, or is not one that this crate speaks.
+    Unsupported,
+    /// The file has none of the keys under which hosts list servers.
+    NoServers,
+    /// A variable or an input has no value.
+    Variable,
+    /// A key is missing, or its value cannot work.
+    Invalid,
+}
+
+/// Something in a config that was skipped or guessed at. It prints like a [`ConfigError`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Warning {
+    report: Report,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Report {
+    pub(super) path: Option<Arc<Path>>,
+    pub(super) position: Option<Position>,
+    pub(super) server: Option<String>,
+    pub(super) message: String,
+}
+
+/// An error that knows its byte offset, but not yet its file, line or server.
+#[derive(Debug)]
+pub(super) struct Problem {
+    kind: ConfigErrorKind,
+    pub(super) offset: Option<usize>,
+    message: String,
+    source: Option<Arc<dyn Error + Send + Sync>>,
+}
+
+/// A warning that knows its byte offset, but not yet its file, line or server.
+pub(super) struct Note {
+    pub(super) offset: usize,
+    pub(super) message: String,
+}
+
+impl Problem {
+    pub(super) fn new(kind: ConfigErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, offset: None, message: message.into(), source: None }
+    }
+
+    pub(super) fn invalid(offset: usize, message: impl Into<String>) -> Self {
+        Self::new(ConfigErrorKind::Invalid, message).at(offset)
+    }
+
+    pub(super) fn at(mut self, offset: usize) -> Self {
+        self.offset = Some(offset);
+        self
+    }
+
+    pub(super) fn caused_by(mut self, source: impl Error + Send + Sync + 'static) -> Self {
+        self.source = Some(Arc::new(source));
+        self
+    }
+
+    pub(super) fn into_error(
+        self,
+        path: Option<Arc<Path>>,
+        position: Option<Position>,
+        server: Option<&str>,
+    ) -> ConfigError {
+        let server = server.map(str::to_owned);
+        let report = Box::new(Report { path, position, server, message: self.message });
+        ConfigError { kind: self.kind, report, source: self.source }
+    }
+}
+
+impl From<Report> for Warning {
+    fn from(report: Report) -> Self {
+        Self { report }
+    }
+}
+
+impl ConfigError {
+    /// The sort of error.
+    pub fn kind(&self) -> ConfigErrorKind {
+        self.kind
+    }
+}
+
+macro_rules! report_accessors {
+    ($type:ty) => {
+        impl $type {
+            /// The file, unless the config was parsed from text.
+            pub fn path(&self) -> Option<&Path> {
+                self.report.path.as_deref()
+            }
+
+            /// The line, counted from 1.
+            pub fn line(&self) -> Option<usize> {
+                self.report.position.map(|position| position.line)
+            }
+
+            /// The column, counted in characters from 1.
+            pub fn column(&self) -> Option<usize> {
+                self.report.position.map(|position| position.column)
+            }
+
+            /// The name of the entry, if this is about one.
+            pub fn server(&self) -> Option<&str> {
+                self.report.server.as_deref()
+            }
+
+            /// The cause alone, without its place.
+            pub fn message(&self) -> &str {
+                &self.report.message
+            }
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.report.fmt(f)
+            }
+        }
+    };
+}
+
+report_accessors!(ConfigError);
+report_accessors!(Warning);
+
+impl Error for ConfigError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.source.as_deref().map(|source| source as _)
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = self.path.as_ref().map(|path| printable(path.display().to_string()));
+        match (path, self.position) {
+            (Some(path), Some(at)) => write!(f, "{path}:{}:{}: ", at.line, at.column)?,
+            (Some(path), None) => write!(f, "{path}: ")?,
+            (None, Some(at)) => write!(f, "line {}, column {}: ", at.line, at.column)?,
+            (None, None) => {}
+        }
+        if let Some(server) = &self.server {
+            write!(f, "server {}: ", quoted(server))?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+/// A name from the file, in backticks, short, and safe to print on a terminal.
+pub(super) fn quoted(name: &str) -> String {
+    format!("`{}`", printable(shortened(name, MAX_QUOTED_CHARS)))
+}
+
+/// The known name that `name` is most likely a slip for.
+pub(super) fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let plain =
+        |name: &str| shortened(name, MAX_QUOTED_CHARS).to_lowercase().replace(['_', '-'], "");
+    let name = plain(name);
+    let likeness = |known: &str| {
+        let known = plain(known);
+        strsim::jaro_winkler(&name, &known) + strsim::normalized_damerau_levenshtein(&name, &known)
+    };
+    let scored = known.into_iter().map(|known| (likeness(known), known));
+    let best = scored.reduce(|best, next| if next.0 > best.0 { next } else { best })?;
+    (best.0 >= LEAST_LIKENESS).then_some(best.1)
+}

@@ -1,0 +1,217 @@
+//! Finds the servers among a host's other settings.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::Dialect;
+use super::document::{Format, Node, Value};
+use super::entry;
+use super::error::{ConfigErrorKind, Note, Problem, nearest, quoted};
+
+/// Far more than a machine can run, and few enough that their settings fit in memory.
+const MAX_SERVERS: usize = 10_000;
+
+/// Where hosts list their servers, the least ambiguous first.
+const ROOTS: &[&[&str]] = &[
+    &["mcpServers"],
+    &["mcp_servers"],
+    &["context_servers"],
+    &["mcp", "servers"],
+    &["mcp.servers"],
+    &["servers"],
+    &["mcp"],
+    &["extensions"],
+];
+
+/// Settings that Gemini CLI and opencode keep under `mcp`, where opencode also lists servers.
+const MCP_SETTINGS: &[&str] =
+    &["allowed", "excluded", "serverCommand", "servers", "timeout", "inputs"];
+
+pub(super) struct Listing<'a> {
+    pub(super) dialect: Option<Dialect>,
+    pub(super) servers: Vec<Listed<'a>>,
+    pub(super) notes: Vec<Note>,
+}
+
+pub(super) struct Listed<'a> {
+    pub(super) name: String,
+    pub(super) offset: usize,
+    pub(super) node: &'a Node,
+}
+
+impl<'a> Listing<'a> {
+    pub(super) fn find(
+        file: &'a Node,
+        format: Format,
+        path: Option<&Path>,
+        workspace: &Path,
+        dialect: Option<Dialect>,
+    ) -> Result<Self, Problem> {
+        let (root, mut notes) = choose_root(file, workspace, dialect)?;
+        let mut servers = without_repeats(listed_under(file, root)?, &mut notes);
+        if let Some(project) = claude_project(file, workspace) {
+            // A project's own entry is meant to replace the user's, so that is not reported.
+            servers.extend(listed_under(project, &["mcpServers"])?);
+            servers = without_repeats(servers, &mut Vec::new());
+        }
+        if let Some(extra) = servers.get(MAX_SERVERS) {
+            let message = format!("the file lists more than {MAX_SERVERS} servers");
+            return Err(Problem::new(ConfigErrorKind::TooLarge, message).at(extra.offset));
+        }
+        let dialect = dialect.or_else(|| dialect_of(root, file, format, path, &servers));
+        Ok(Self { dialect, servers, notes })
+    }
+}
+
+/// What Claude Code's `~/.claude.json` says about this project alone.
+pub(super) fn claude_project<'a>(file: &'a Node, workspace: &Path) -> Option<&'a Node> {
+    let projects = file.get("projects")?.fields();
+    projects.iter().find(|project| Path::new(&project.key) == workspace).map(|found| &found.node)
+}
+
+type Root = &'static [&'static str];
+
+/// The first root that holds a server, or else the first that is there.
+fn choose_root(
+    file: &Node,
+    workspace: &Path,
+    dialect: Option<Dialect>,
+) -> Result<(Root, Vec<Note>), Problem> {
+    let mut present: Vec<(Root, &Node)> =
+        ROOTS.iter().filter_map(|root| Some((*root, file.find(root)?))).collect();
+    present.sort_by_key(|(root, _)| dialect.is_some_and(|dialect| !is_root_of(dialect, root)));
+    let mut filled = present.iter().filter(|(root, _)| {
+        listed_under(file, root).is_ok_and(|all| all.iter().any(|one| entry::is_server(one.node)))
+    });
+    // Under any other host's name, `extensions` is a setting of its own.
+    let fallback = || present.iter().find(|(root, node)| *root != ["extensions"] || is_goose(node));
+    let Some((root, _)) = filled.next().or_else(fallback) else {
+        let in_project = claude_project(file, workspace).is_some();
+        return if in_project { Ok((ROOTS[0], Vec::new())) } else { Err(no_servers(file)) };
+    };
+    let ignored = filled.map(|(other, node)| Note {
+        offset: node.offset,
+        message: format!(
+            "the servers under `{}` are ignored; move them to `{}`",
+            other.join("."),
+            root.join(".")
+        ),
+    });
+    Ok((root, ignored.collect()))
+}
+
+fn is_goose(extensions: &Node) -> bool {
+    extensions.fields().iter().all(|extension| extension.node.is_map())
+}
+
+fn is_root_of(dialect: Dialect, root: Root) -> bool {
+    match dialect {
+        Dialect::VsCode => matches!(root, ["servers" | "mcp.servers"] | ["mcp", "servers"]),
+        Dialect::Zed => root == ["context_servers"],
+        Dialect::Opencode => root[0] == "mcp",
+        Dialect::Codex | Dialect::Hermes => root == ["mcp_servers"],
+        Dialect::Goose => root == ["extensions"],
+        _ => root == ["mcpServers"],
+    }
+}
+
+fn dialect_of(
+    root: Root,
+    file: &Node,
+    format: Format,
+    path: Option<&Path>,
+    servers: &[Listed<'_>],
+) -> Option<Dialect> {
+    let is_opencodes = |server: &Listed<'_>| {
+        matches!(server.node.get("type").and_then(Node::scalar), Some("local" | "remote"))
+            || matches!(server.node.get("command"), Some(Node { value: Value::List(_), .. }))
+    };
+    let named_opencode = path.and_then(Path::file_stem).is_some_and(|stem| stem == "opencode");
+    Some(match root {
+        ["mcpServers"] => return Dialect::of_mcp_servers(path, file),
+        ["mcp_servers"] if format == Format::Toml => Dialect::Codex,
+        ["mcp_servers"] => Dialect::Hermes,
+        ["context_servers"] => Dialect::Zed,
+        ["extensions"] => Dialect::Goose,
+        ["mcp"] => Dialect::Opencode,
+        // VS Code's `settings.json` has `mcp.servers` too.
+        ["mcp", _] if named_opencode || servers.iter().any(is_opencodes) => Dialect::Opencode,
+        _ => Dialect::VsCode,
+    })
+}
+
+/// Reads every copy of the root: people paste a second block below the first.
+fn listed_under(file: &Node, root: Root) -> Result<Vec<Listed<'_>>, Problem> {
+    let mut blocks = vec![file];
+    for key in root {
+        let fields = blocks.iter().flat_map(|block| block.fields());
+        blocks = fields.filter(|field| field.key == *key).map(|field| &field.node).collect();
+    }
+    let mut listed = Vec::new();
+    for block in blocks {
+        let misshapen = |offset| {
+            let message =
+                format!("`{}` must map each server's name to its settings", root.join("."));
+            Problem::invalid(offset, message)
+        };
+        for field in block.fields() {
+            let is_setting = root == ["mcp"] && MCP_SETTINGS.contains(&&*field.key);
+            let is_remark = entry::is_remark(&field.key) && !field.node.is_map();
+            if entry::is_server(&field.node) || !(is_setting || is_remark) {
+                listed.push(Listed {
+                    name: field.key.clone(),
+                    offset: field.offset,
+                    node: &field.node,
+                });
+            }
+        }
+        for node in block.items() {
+            let name =
+                node.get("name").and_then(Node::scalar).ok_or_else(|| misshapen(node.offset))?;
+            listed.push(Listed { name: name.to_owned(), offset: node.offset, node });
+        }
+    }
+    Ok(listed)
+}
+
+/// The last definition of a name wins, as in the hosts, and takes the first one's place.
+fn without_repeats<'a>(listed: Vec<Listed<'a>>, notes: &mut Vec<Note>) -> Vec<Listed<'a>> {
+    let mut places = HashMap::new();
+    let mut servers: Vec<Listed<'a>> = Vec::new();
+    for server in listed {
+        let place = *places.entry(server.name.clone()).or_insert(servers.len());
+        if place == servers.len() {
+            servers.push(server);
+            continue;
+        }
+        let name = quoted(&server.name);
+        let message =
+            format!("server {name} is defined twice; this duplicate replaces the earlier one");
+        notes.push(Note { offset: server.offset, message });
+        servers[place] = server;
+    }
+    servers
+}
+
+fn no_servers(file: &Node) -> Problem {
+    let problem = |message: String| Problem::new(ConfigErrorKind::NoServers, message);
+    if file.is_null() {
+        return problem("the file is empty; list servers under `mcpServers`".to_owned());
+    }
+    let holds_servers =
+        |node: &Node| node.fields().iter().any(|field| entry::is_server(&field.node));
+    let misspelt =
+        file.fields().iter().filter(|field| holds_servers(&field.node)).find_map(|field| {
+            Some((field, nearest(&field.key, ROOTS.iter().map(|root| root[0]))?))
+        });
+    if let Some((field, root)) = misspelt {
+        let message =
+            format!("no servers are listed; is {} meant to be `{root}`?", quoted(&field.key));
+        return problem(message).at(field.offset);
+    }
+    problem(
+        "no servers are listed; put them under `mcpServers`, `servers`, `context_servers`, `mcp`, \
+         `mcp_servers` or `extensions`"
+            .to_owned(),
+    )
+}

@@ -1,0 +1,197 @@
+//! From a file to a [`Config`].
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::document::{self, Format, Lines, MAX_FILE_BYTES};
+use super::error::{ConfigError, ConfigErrorKind, Note, Problem, Report, Warning};
+use super::listing::Listing;
+use super::variables::Variables;
+use super::{Config, Dialect, Entry, entry, restrictions, workspace};
+use crate::host::Host;
+
+/// Nobody reads more, and a generated file could otherwise yield a million.
+const MAX_WARNINGS: usize = 1000;
+
+/// Reads config files, with options. Keep one to read the same file again for a reload.
+///
+/// ```no_run
+/// use mcp_tether::Host;
+/// use mcp_tether::config::{Dialect, Loader};
+///
+/// let host = Host::default().variables(|name| match name {
+///     "input:api-key" => Some("from the keyring".to_owned()),
+///     _ => std::env::var(name).ok(),
+/// });
+/// let config = Loader::new().host(host).dialect(Dialect::VsCode).load("servers.json")?;
+/// # Ok::<(), mcp_tether::config::ConfigError>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Loader {
+    host: Option<Host>,
+    dialect: Option<Dialect>,
+    format: Option<Format>,
+    workspace: Option<PathBuf>,
+}
+
+impl Loader {
+    /// A loader that works out the format and the dialect, and takes variables from the environment.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives every server this host.
+    ///
+    /// Its [resolver](Host::variables) is asked for `NAME` to expand `${NAME}`, and for `input:id`
+    /// to expand `${input:id}`.
+    pub fn host(self, host: Host) -> Self {
+        Self { host: Some(host), ..self }
+    }
+
+    /// Says which host the file is for. By default its name and keys tell.
+    pub fn dialect(self, dialect: Dialect) -> Self {
+        Self { dialect: Some(dialect), ..self }
+    }
+
+    /// Says which syntax the file has. By default its extension tells, or else its first line.
+    pub fn format(self, format: Format) -> Self {
+        Self { format: Some(format), ..self }
+    }
+
+    /// Sets `${workspaceFolder}`. By default it is the project that holds the file, or else the
+    /// working directory.
+    pub fn workspace(self, directory: impl Into<PathBuf>) -> Self {
+        Self { workspace: Some(directory.into()), ..self }
+    }
+
+    /// Reads a file, and the env files that it names. This blocks while it reads.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read, is too large, does not parse or has no list of servers. A bad
+    /// entry is no error here: see [`Entry::server`].
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<Config, ConfigError> {
+        let path: Arc<Path> = path.as_ref().into();
+        match document::read_file(&path, MAX_FILE_BYTES) {
+            Ok(bytes) => self.read(&bytes, Some(path)),
+            Err(error) => Err(unreadable(error).into_error(Some(path), None, None)),
+        }
+    }
+
+    /// Reads a file's text, and the env files that it names.
+    ///
+    /// # Errors
+    ///
+    /// If the text is too large, does not parse or has no list of servers.
+    pub fn parse(&self, text: &str) -> Result<Config, ConfigError> {
+        self.read(text.as_bytes(), None)
+    }
+
+    pub(crate) fn read(
+        &self,
+        bytes: &[u8],
+        path: Option<Arc<Path>>,
+    ) -> Result<Config, ConfigError> {
+        if bytes.len() > MAX_FILE_BYTES {
+            return Err(
+                unreadable(document::too_large(MAX_FILE_BYTES)).into_error(path, None, None)
+            );
+        }
+        let text = document::decode(bytes).map_err(|start| {
+            let message = "this is not UTF-8 or UTF-16 text; save the file as UTF-8";
+            let problem = Problem::new(ConfigErrorKind::Syntax, message).at(start.len());
+            Reporter::new(&start, path.clone()).error(problem, None)
+        })?;
+        let mut reporter = Reporter::new(&text, path.clone());
+        match self.entries(&text, path.as_deref(), &mut reporter) {
+            Ok(entries) => Ok(Config { path, entries, warnings: reporter.into_warnings() }),
+            Err(problem) => Err(reporter.error(problem, None)),
+        }
+    }
+
+    fn entries(
+        &self,
+        text: &str,
+        path: Option<&Path>,
+        reporter: &mut Reporter<'_>,
+    ) -> Result<Vec<Entry>, Problem> {
+        let format = self.format.or_else(|| Format::of_path(path?));
+        let format = format.unwrap_or_else(|| Format::of_text(text));
+        let file = document::parse(text, format)?;
+
+        let host = self.host.clone().unwrap_or_default();
+        let surroundings = &host.parts().surroundings;
+        let path = path.and_then(|path| std::path::absolute(path).ok());
+        let workspace = workspace::find(self.workspace.as_deref(), path.as_deref(), surroundings);
+        let listing = Listing::find(&file, format, path.as_deref(), &workspace, self.dialect)?;
+        let variables = Variables::new(surroundings, &file, &workspace, path.as_deref());
+        reporter.warn(listing.notes, None);
+        reporter.warn(restrictions::unapplied(&file, &listing.servers), None);
+
+        let switches = restrictions::Switches::of(&file, &workspace);
+        let mut entries = Vec::new();
+        for listed in &listing.servers {
+            let allowed = switches.allow(&listed.name);
+            let (server, notes) = entry::read(listed, allowed, listing.dialect, &variables);
+            reporter.warn(notes, Some(&listed.name));
+            let Some(server) = server.transpose() else { continue };
+            let server = server.map_err(|problem| reporter.error(problem, Some(&listed.name)));
+            let server = server.map(|mut server| {
+                server.host.clone_from(&self.host);
+                server
+            });
+            entries.push(Entry { name: listed.name.clone(), server });
+        }
+        Ok(entries)
+    }
+}
+
+fn unreadable(error: io::Error) -> Problem {
+    let kind = match error.kind() {
+        io::ErrorKind::FileTooLarge => ConfigErrorKind::TooLarge,
+        _ => ConfigErrorKind::Unreadable,
+    };
+    Problem::new(kind, format!("cannot read the config: {error}")).caused_by(error)
+}
+
+/// Gives problems and notes their file, line and column.
+struct Reporter<'a> {
+    path: Option<Arc<Path>>,
+    lines: Lines<'a>,
+    warnings: Vec<Warning>,
+    overflowed: bool,
+}
+
+impl<'a> Reporter<'a> {
+    fn new(text: &'a str, path: Option<Arc<Path>>) -> Self {
+        Self { path, lines: Lines::new(text), warnings: Vec::new(), overflowed: false }
+    }
+
+    fn error(&mut self, problem: Problem, server: Option<&str>) -> ConfigError {
+        let position = problem.offset.map(|offset| self.lines.position(offset));
+        problem.into_error(self.path.clone(), position, server)
+    }
+
+    fn warn(&mut self, notes: Vec<Note>, server: Option<&str>) {
+        let room = MAX_WARNINGS - self.warnings.len();
+        self.overflowed |= notes.len() > room;
+        for Note { offset, message } in notes.into_iter().take(room) {
+            let position = Some(self.lines.position(offset));
+            let server = server.map(str::to_owned);
+            self.warnings
+                .push(Report { path: self.path.clone(), position, server, message }.into());
+        }
+    }
+
+    fn into_warnings(mut self) -> Vec<Warning> {
+        self.warnings.sort_by_key(|warning| (warning.line(), warning.column()));
+        if self.overflowed {
+            let message = "there are more warnings than are shown".to_owned();
+            self.warnings
+                .push(Report { path: self.path, position: None, server: None, message }.into());
+        }
+        self.warnings
+    }
+}

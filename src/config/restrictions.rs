@@ -1,0 +1,82 @@
+//! Settings outside the entries that switch servers off or limit their tools.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::document::{Field, Node};
+use super::error::Note;
+use super::listing::{Listed, claude_project};
+
+/// Lists of tools, in each host's own naming, that its agent may or may not use.
+const TOOL_LISTS: &[&[&str]] =
+    &[&["excludeTools"], &["tools", "exclude"], &["permissions", "deny"]];
+/// opencode's maps from a pattern of tool names to a verdict.
+const TOOL_VERDICTS: &[&str] = &["tools", "permission"];
+
+/// The servers that Gemini CLI's and Claude Code's own lists let run.
+pub(super) struct Switches<'a> {
+    allowed: Option<HashSet<&'a str>>,
+    excluded: HashSet<&'a str>,
+}
+
+impl<'a> Switches<'a> {
+    pub(super) fn of(file: &'a Node, workspace: &Path) -> Self {
+        let names = |list: &'a Node| list.items().iter().filter_map(Node::scalar);
+        let allowed = file.find(&["mcp", "allowed"]).or(file.get("allowMCPServers"));
+        let project = claude_project(file, workspace);
+        let excluded = [
+            file.find(&["mcp", "excluded"]),
+            file.get("excludeMCPServers"),
+            file.get("disabledMcpServers"),
+            project.and_then(|project| project.get("disabledMcpServers")),
+        ];
+        // Gemini CLI takes an empty list of allowed servers for no list.
+        let allowed = allowed.filter(|list| !list.items().is_empty());
+        Self {
+            allowed: allowed.map(|list| names(list).collect()),
+            excluded: excluded.into_iter().flatten().flat_map(names).collect(),
+        }
+    }
+
+    pub(super) fn allow(&self, server: &str) -> bool {
+        !self.excluded.contains(server)
+            && self.allowed.as_ref().is_none_or(|allowed| allowed.contains(server))
+    }
+}
+
+/// Warnings for limits on tools that only the file's own host can apply.
+pub(super) fn unapplied(file: &Node, servers: &[Listed<'_>]) -> Vec<Note> {
+    let note = |key: &str, node: &Node| Note {
+        offset: node.offset,
+        message: format!(
+            "`{key}` limits tools, but is not applied; use `tools.exclude` in the server's entry"
+        ),
+    };
+    let mut notes = Vec::new();
+    for path in TOOL_LISTS {
+        let list = file.find(path).filter(|list| !list.items().is_empty());
+        notes.extend(list.map(|list| note(&path.join("."), list)));
+    }
+    let starts: HashSet<_> = servers.iter().map(|server| first_word(&server.name)).collect();
+    for key in TOOL_VERDICTS {
+        let verdicts = file.get(key).filter(|verdicts| {
+            verdicts.fields().iter().any(|verdict| limits_a_server(verdict, &starts))
+        });
+        notes.extend(verdicts.map(|verdicts| note(key, verdicts)));
+    }
+    for profile in file.find(&["agent", "profiles"]).into_iter().flat_map(Node::fields) {
+        let chosen = profile.node.get("context_servers").filter(|chosen| !chosen.is_empty());
+        notes.extend(chosen.map(|chosen| note("agent.profiles", chosen)));
+    }
+    notes
+}
+
+/// opencode names a server's tools `server_tool`. Other patterns are about its built-in tools.
+fn limits_a_server(verdict: &Field, starts: &HashSet<&str>) -> bool {
+    matches!(verdict.node.scalar(), Some("false" | "deny" | "ask"))
+        && (verdict.key.contains(['*', '?']) || starts.contains(first_word(&verdict.key)))
+}
+
+fn first_word(name: &str) -> &str {
+    name.split(|character: char| !character.is_alphanumeric()).next().unwrap_or(name)
+}

@@ -1,0 +1,120 @@
+//! The values that references such as `${NAME}` stand for.
+
+mod template;
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
+use std::{fs, io};
+
+pub(super) use template::{Piece, Syntax, is_name, pieces};
+
+use super::document::{self, MAX_FILE_BYTES, Node};
+use super::error::{ConfigErrorKind, Problem, quoted};
+use crate::settings::Surroundings;
+
+/// Env files and token files hold a few lines.
+const MAX_SIDE_FILE_BYTES: usize = 1024 * 1024;
+
+/// Where the values of one file's references come from.
+pub(super) struct Variables<'a> {
+    host: &'a Surroundings,
+    workspace: &'a Path,
+    folder: &'a Path,
+    input_defaults: HashMap<&'a str, &'a str>,
+    /// What references and env files may still add, since a short file can repeat a long value.
+    spare_bytes: Cell<usize>,
+}
+
+impl<'a> Variables<'a> {
+    pub(super) fn new(
+        host: &'a Surroundings,
+        file: &'a Node,
+        workspace: &'a Path,
+        path: Option<&'a Path>,
+    ) -> Self {
+        let inputs = file.get("inputs").or(file.find(&["mcp", "inputs"]));
+        let input_defaults = (inputs.into_iter().flat_map(Node::items))
+            .filter_map(|input| Some((input.get("id")?.scalar()?, input.get("default")?.scalar()?)))
+            .collect();
+        let folder = path.and_then(Path::parent).unwrap_or(workspace);
+        Self { host, workspace, folder, input_defaults, spare_bytes: Cell::new(MAX_FILE_BYTES) }
+    }
+
+    #[cfg(feature = "stdio")]
+    pub(super) fn workspace(&self) -> &Path {
+        self.workspace
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<String> {
+        self.host.variable(name)
+    }
+
+    /// The editors' names for places. They are no secrets.
+    pub(super) fn place(&self, name: &str) -> Option<String> {
+        let place = match name {
+            "workspaceFolder" | "workspaceRoot" | "workspacePath" => self.workspace.to_owned(),
+            "workspaceFolderBasename" => self.workspace.file_name()?.into(),
+            "extensionPath" => self.folder.to_owned(),
+            "userHome" => std::env::home_dir()?,
+            "pathSeparator" | "/" => MAIN_SEPARATOR_STR.into(),
+            _ => return None,
+        };
+        Some(place.to_string_lossy().into_owned())
+    }
+
+    pub(super) fn input(&self, id: &str) -> Result<String, Problem> {
+        let plain = id.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let variable = format!("MCP_INPUT_{plain}");
+        (self.variable(&format!("input:{id}")))
+            .or_else(|| self.variable(&variable))
+            .or_else(|| self.input_defaults.get(id).map(|default| (*default).to_owned()))
+            .ok_or_else(|| {
+                let (id, variable) = (quoted(id), quoted(&variable));
+                let message = format!("the input {id} has no value; set the variable {variable}");
+                Problem::new(ConfigErrorKind::Variable, message)
+            })
+    }
+
+    /// The text of a file that `{file:path}` names, relative to the config.
+    pub(super) fn file(&self, path: &str) -> Result<String, Problem> {
+        Ok(self.read(self.folder, path, &quoted(path))?.trim().to_owned())
+    }
+
+    /// `shown` names the file in an error.
+    pub(super) fn read(&self, base: &Path, path: &str, shown: &str) -> Result<String, Problem> {
+        self.charge(0)?;
+        let text = read_text(&base.join(with_home(path))).map_err(|error| {
+            let message = format!("cannot read {shown}: {error}");
+            Problem::new(ConfigErrorKind::Unreadable, message).caused_by(error)
+        })?;
+        self.charge(text.len())?;
+        Ok(text)
+    }
+
+    pub(super) fn charge(&self, bytes: usize) -> Result<(), Problem> {
+        self.spare_bytes.set(self.spare_bytes.get().saturating_sub(bytes));
+        if self.spare_bytes.get() > 0 {
+            return Ok(());
+        }
+        let message =
+            format!("the file's variables expand to more than {} MiB", MAX_FILE_BYTES >> 20);
+        Err(Problem::new(ConfigErrorKind::TooLarge, message))
+    }
+}
+
+pub(super) fn with_home(path: &str) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
+    }
+}
+
+fn read_text(path: &Path) -> io::Result<String> {
+    // Opening a pipe would block until something writes to it.
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    let bytes = document::read_file(path, MAX_SIDE_FILE_BYTES)?;
+    document::decode(&bytes).map_err(|_| io::Error::other("it is not UTF-8 or UTF-16 text"))
+}

@@ -1,0 +1,124 @@
+//! Splits a string into text and references.
+
+/// A reference is a name and perhaps a default. The bound keeps unclosed braces cheap to pass
+/// over, and defaults within defaults shallow.
+const MAX_REFERENCE_BYTES: usize = 4096;
+/// `${A:-${B:-text}}` has two.
+const MAX_NESTED_BRACES: usize = 8;
+
+/// The spellings that only some hosts have.
+#[derive(Clone, Copy, Default)]
+pub(in crate::config) struct Syntax {
+    /// `$NAME`
+    pub(in crate::config) bare: bool,
+    /// `{env:NAME}` and `{file:path}`
+    pub(in crate::config) braces: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(in crate::config) enum Piece<'a> {
+    Text(&'a str),
+    Variable { name: &'a str, default: Option<&'a str> },
+    Bare(&'a str),
+    Input(&'a str),
+    File(&'a str),
+}
+
+/// Each piece with its spelling. What is not a whole reference, such as a shell's `${1}`, is text.
+pub(in crate::config) fn pieces(
+    text: &str,
+    syntax: Syntax,
+) -> impl Iterator<Item = (Piece<'_>, &str)> {
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let first = rest.chars().next()?.len_utf8();
+        let (piece, length) = reference(rest, syntax).unwrap_or_else(|| {
+            let length = rest[first..].find(['$', '{']).map_or(rest.len(), |next| first + next);
+            (Piece::Text(&rest[..length]), length)
+        });
+        let spelling;
+        (spelling, rest) = rest.split_at(length);
+        Some((piece, spelling))
+    })
+}
+
+pub(in crate::config) fn is_name(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_alphabetic() || first == '_')
+        && text.chars().all(|character| character.is_alphanumeric() || character == '_')
+}
+
+fn reference(text: &str, syntax: Syntax) -> Option<(Piece<'_>, usize)> {
+    if text.starts_with("$${") {
+        return Some((Piece::Text("${"), 3));
+    }
+    if let Some(rest) = text.strip_prefix("${") {
+        let inside = up_to_closing_brace(rest)?;
+        return Some((braced(inside)?, inside.len() + 3));
+    }
+    if let Some(rest) = text.strip_prefix('$').filter(|_| syntax.bare) {
+        let name = rest.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?;
+        return is_name(name).then_some((Piece::Bare(name), name.len() + 1));
+    }
+    if syntax.braces && (text.starts_with("{env:") || text.starts_with("{file:")) {
+        let inside = up_to_closing_brace(&text[1..])?;
+        return Some((braced(inside)?, inside.len() + 2));
+    }
+    None
+}
+
+fn up_to_closing_brace(text: &str) -> Option<&str> {
+    let mut depth = 1;
+    for (index, byte) in text.bytes().enumerate().take(MAX_REFERENCE_BYTES) {
+        match byte {
+            b'{' if depth == MAX_NESTED_BRACES => return None,
+            b'{' => depth += 1,
+            b'}' if depth == 1 => return Some(&text[..index]),
+            b'}' => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
+fn braced(inside: &str) -> Option<Piece<'_>> {
+    let (name, default) = match inside.split_once(":-") {
+        Some((name, default)) => (name.trim(), Some(default)),
+        None => (inside.trim(), None),
+    };
+    match name.split_once(':') {
+        Some(("input", id)) => Some(Piece::Input(id.trim())),
+        Some(("file", path)) => Some(Piece::File(path.trim())),
+        Some(("env", name)) => Some(Piece::Variable { name: name.trim(), default }),
+        // Only an editor knows these. The host's resolver gets the chance to.
+        Some(("command" | "config" | "workspaceFolder", _)) => {
+            Some(Piece::Variable { name, default })
+        }
+        None if is_name(&name.replace(['-', '.'], "_")) || name == "/" => {
+            Some(Piece::Variable { name, default })
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const ALL: Syntax = Syntax { bare: true, braces: true };
+
+    #[test]
+    fn what_is_not_a_whole_reference_is_text() {
+        for text in ["${1}", "${", "${}", "${A", "$", "$5", "{a}", "${A%.txt}", "${#A}", "{env"] {
+            assert!(pieces(text, ALL).all(|(piece, _)| matches!(piece, Piece::Text(_))), "{text}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn the_spellings_add_up_to_the_string(text in r"(\$|\{|\}|:-|env:|file:|A|語| ){0,24}") {
+            prop_assert_eq!(pieces(&text, ALL).map(|(_, spelling)| spelling).collect::<String>(), text);
+        }
+    }
+}
