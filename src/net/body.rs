@@ -60,13 +60,18 @@ impl Body {
     }
 
     /// As much of the start of the body as arrives soon, for an error message.
-    pub(crate) async fn excerpt(mut self) -> Bytes {
+    pub(crate) async fn excerpt(self) -> Bytes {
+        self.prefix(EXCERPT_BYTES).await
+    }
+
+    /// As much of the first `limit` bytes as arrives soon.
+    pub(crate) async fn prefix(mut self, limit: usize) -> Bytes {
         let mut start = Vec::new();
         let read = async {
-            while start.len() < EXCERPT_BYTES
+            while start.len() < limit
                 && let Ok(Some(chunk)) = next(Pin::new(&mut self)).await
             {
-                start.extend_from_slice(&chunk[..chunk.len().min(EXCERPT_BYTES - start.len())]);
+                start.extend_from_slice(&chunk[..chunk.len().min(limit - start.len())]);
             }
         };
         let _ = timeout(EXCERPT_TIME, read).await;
@@ -83,6 +88,11 @@ impl Body {
         if poll_end(&mut rest, &mut Context::from_waker(Waker::noop())).is_pending() {
             tokio::spawn(timeout(DISCARD_TIME, poll_fn(move |cx| poll_end(&mut rest, cx))));
         }
+    }
+
+    /// Whether the body is known to hold nothing.
+    pub(crate) fn is_empty(&self) -> bool {
+        matches!(&self.0, Source::Network(body, _) if body.is_end_stream())
     }
 
     fn announced_length(&self) -> usize {

@@ -87,6 +87,9 @@ impl Client {
             }
             .into_parts();
             let Some(location) = redirect::location(&request, head.status, &head.headers) else {
+                if head.status.is_client_error() {
+                    request.release();
+                }
                 return Ok(Response {
                     status: head.status,
                     headers: head.headers,

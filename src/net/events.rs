@@ -11,9 +11,10 @@ use bytes::Bytes;
 use futures_core::Stream;
 use pin_project::pin_project;
 use sse_core::{SseDecoder, SseEvent};
+use tokio::time::Instant;
 
-use super::Error;
 use super::body::Body;
+use super::{Error, HttpBody};
 
 /// The decoder keeps a buffer as large as its last event. One above this size is given back.
 const KEPT_BUFFER_BYTES: usize = 64 * 1024;
@@ -73,12 +74,17 @@ pub(crate) struct EventStream {
     body: Body,
     unread: Bytes,
     decoder: EventDecoder,
-    chunks_read: u64,
+    last_heard: Instant,
 }
 
 impl EventStream {
     pub(crate) fn new(body: Body, limit: usize) -> Self {
-        Self { body, unread: Bytes::new(), decoder: EventDecoder::new(limit), chunks_read: 0 }
+        Self {
+            body,
+            unread: Bytes::new(),
+            decoder: EventDecoder::new(limit),
+            last_heard: Instant::now(),
+        }
     }
 
     /// The next event, or `None` at the end of the response. Cancel safe.
@@ -87,19 +93,15 @@ impl EventStream {
     }
 
     /// Carries on in a new response, with the same id and retry time. Half an event is dropped.
-    pub(crate) fn resume(&mut self, body: Body) {
+    pub(crate) fn resume(&mut self, body: Body) -> &mut Self {
         self.body = body;
         self.unread.clear();
         self.decoder.decoder.reconnect();
+        self
     }
 
     pub(crate) fn last_id(&self) -> Option<&Arc<str>> {
         self.decoder.decoder.last_event_id().filter(|id| !id.is_empty())
-    }
-
-    /// Makes the next response start a new stream instead of continuing this one.
-    pub(crate) fn forget_id(&mut self) {
-        self.decoder.decoder.clear();
     }
 
     /// How long the server asked us to wait before resuming.
@@ -107,14 +109,14 @@ impl EventStream {
         self.decoder.retry
     }
 
-    /// Grows whenever bytes arrive, a comment too: it tells a quiet stream from a silent one.
-    pub(crate) fn chunks_read(&self) -> u64 {
-        self.chunks_read
+    /// When the last bytes came, be they only a comment.
+    pub(crate) fn last_heard(&self) -> Instant {
+        self.last_heard
     }
 
-    /// Lets the response end in the background, so that its connection can be used again.
-    pub(crate) fn discard(self) {
-        self.body.discard();
+    /// Closes the response, and keeps what a resume needs.
+    pub(crate) fn close(&mut self) {
+        self.resume(Body::from_host(HttpBody::whole([])));
     }
 }
 
@@ -133,7 +135,7 @@ impl Stream for EventStream {
                 Some(chunk) => *this.unread = chunk,
                 None => return Poll::Ready(None),
             }
-            *this.chunks_read += 1;
+            *this.last_heard = Instant::now();
         }
     }
 }

@@ -17,7 +17,9 @@ mod url;
 
 pub(crate) use self::client::Client;
 pub(crate) use self::error::{Error, ErrorKind};
-pub(crate) use self::events::{Event, EventStream};
+pub(crate) use self::events::{Event, EventDecoder, EventStream};
+#[cfg(fuzzing)]
+pub(crate) use self::proxy::NoProxy;
 pub(crate) use self::proxy::Proxy;
 pub(crate) use self::redirect::Redirects;
 pub(crate) use self::request::{Request, Watcher};
@@ -25,5 +27,3 @@ pub(crate) use self::response::Response;
 pub use self::service::HttpBody;
 pub(crate) use self::service::Service;
 pub(crate) use self::url::Url;
-#[cfg(fuzzing)]
-pub(crate) use self::{events::EventDecoder, proxy::NoProxy};

@@ -70,7 +70,7 @@ pub(super) fn follow(
     Ok(())
 }
 
-fn for_another_origin(headers: &HeaderMap, redirects: Redirects) -> HeaderMap {
+pub(super) fn for_another_origin(headers: &HeaderMap, redirects: Redirects) -> HeaderMap {
     headers
         .iter()
         .filter(|(name, _)| ![AUTHORIZATION, COOKIE, PROXY_AUTHORIZATION, HOST].contains(name))

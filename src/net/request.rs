@@ -5,13 +5,14 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
+use super::redirect::for_another_origin;
 use super::{Error, ErrorKind, Redirects, Url};
 
 /// Follows a request's fate as it changes, for a caller that may drop the request at any moment.
 pub(crate) trait Watcher: Sync {
     /// The first byte is about to leave. False withdraws the request.
     fn claim(&self) -> bool;
-    /// No server has acted on the request after all.
+    /// No server has acted on the request after all: it was not written, or was refused with a 4xx.
     fn release(&self);
 }
 
@@ -59,6 +60,30 @@ impl<'a> Request<'a> {
 
     pub(crate) fn header(mut self, name: HeaderName, value: HeaderValue) -> Self {
         self.headers.to_mut().insert(name, value);
+        self
+    }
+
+    #[cfg(feature = "oauth")]
+    pub(crate) fn has_header(&self, name: &HeaderName) -> bool {
+        self.headers.contains_key(name)
+    }
+
+    /// Adds those of `headers` whose names the request lacks.
+    pub(crate) fn fill_in(&mut self, headers: &HeaderMap) {
+        for name in headers.keys() {
+            if !self.headers.contains_key(name) {
+                for value in headers.get_all(name) {
+                    self.headers.to_mut().append(name, value.clone());
+                }
+            }
+        }
+    }
+
+    /// Says whose headers these are. If the request goes elsewhere, it is treated as redirected.
+    pub(crate) fn meant_for(mut self, url: &Url) -> Self {
+        if !self.url.same_origin(url) {
+            self.headers = Cow::Owned(for_another_origin(&self.headers, self.redirects));
+        }
         self
     }
 

@@ -1,7 +1,5 @@
 //! Reads the CA bundle, and the client's certificate and key.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,6 +12,7 @@ use super::{encrypted_key, provider};
 use crate::net::{Error, ErrorKind};
 use crate::settings::Secret;
 use crate::settings::http::{Network, Trust};
+use crate::storage::read_capped;
 
 /// Twenty times the bundle of all public CAs.
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -60,7 +59,7 @@ struct PemFile<'a> {
 
 impl<'a> PemFile<'a> {
     fn read(role: &'static str, path: &'a Path) -> Result<Self, Error> {
-        let bytes = read_bounded(path).map_err(|error| {
+        let bytes = read_capped(path, MAX_FILE_BYTES).map_err(|error| {
             let what = format!("cannot read the {role} {}", path.display());
             Error::caused(ErrorKind::Files, what, error)
         })?;
@@ -94,16 +93,4 @@ impl<'a> PemFile<'a> {
         let message = format!("cannot use the {} {}: {why}", self.role, self.path.display());
         Error::new(ErrorKind::Files, message)
     }
-}
-
-fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
-    // Opening a named pipe would wait for a writer.
-    if !path.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    let mut bytes = Vec::new();
-    if File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other(format!("it is larger than {MAX_FILE_BYTES} bytes")));
-    }
-    Ok(bytes)
 }

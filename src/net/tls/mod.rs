@@ -92,6 +92,7 @@ impl Tls {
 }
 
 /// Named, not taken from the process: a host may link two providers, and install none.
+#[allow(deprecated, reason = "its successor, aws-lc-rs, is a large C build for every host")]
 fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }

@@ -1,13 +1,24 @@
 //! Streamable HTTP and legacy HTTP+SSE.
+//!
+//! The `connector` resolves an attempt's `inputs` into a `link`, which adds credentials to each
+//! request. The `streamable` and `legacy` channels both send through it, and both hand a response
+//! that is not a success to `refusal`.
 
+#[cfg(feature = "oauth")]
+mod authorized;
+mod connector;
+mod endpoint_file;
 mod hooks;
+mod inputs;
+mod legacy;
+mod link;
+mod listener;
+mod refusal;
+mod reply;
+mod streamable;
+mod web_page;
 
-pub(crate) use self::hooks::Hooks;
-use super::{Connector, Context};
+#[cfg(feature = "oauth")]
+pub(crate) use self::authorized::auth_inputs;
+pub(crate) use self::{connector::connector, hooks::Hooks};
 pub use crate::net::HttpBody;
-use crate::policy::Failure;
-
-/// Refuses settings that can never work. It does no I/O, and needs no runtime.
-pub(crate) fn connector(_context: Context, _hooks: &Hooks) -> Result<Box<dyn Connector>, Failure> {
-    todo!()
-}

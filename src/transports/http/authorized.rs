@@ -1,0 +1,132 @@
+//! OAuth's part in a request: the token before it, and the remedy after a challenge.
+
+use http::{HeaderMap, StatusCode, header::AUTHORIZATION};
+
+use super::{
+    Hooks,
+    connector::Remote,
+    inputs::Inputs,
+    link::{Errand, Link, is_failure_to_connect},
+    web_page,
+};
+use crate::{
+    auth::{self, Authorizer, Token, Tries, Verdict},
+    net::{Request, Response},
+    policy::{Class, Failure, FailureKind, Phase, classify},
+    settings::oauth::OAuthMode,
+    transports::Context,
+};
+
+/// What a login or a logout outside any session works with.
+pub(crate) fn auth_inputs(context: Context, hooks: &Hooks) -> Result<auth::Inputs, Failure> {
+    let remote = Remote::new(context, hooks)?;
+    let inputs = Inputs::resolve(&remote.context, hooks, None)?;
+    if inputs.headers.contains_key(AUTHORIZATION) {
+        let message = "the server has an Authorization header of its own; remove it to use OAuth";
+        return Err(Failure::new(FailureKind::InvalidSettings, message));
+    }
+    Ok(remote.auth_inputs(&inputs))
+}
+
+impl Remote {
+    /// `None` if the server has other credentials, or must not use OAuth.
+    pub(super) fn authorizer_for_attempt(&self, inputs: &Inputs) -> Option<Authorizer> {
+        let settings = &self.context.settings;
+        if settings.oauth.mode == OAuthMode::Off
+            || settings.http.endpoint_file.is_some()
+            || inputs.headers.contains_key(AUTHORIZATION)
+        {
+            return None;
+        }
+        let authorizer = self.authorizer.get_or_init(|| Authorizer::new(self.auth_inputs(inputs)));
+        authorizer.wake();
+        Some(authorizer.clone())
+    }
+
+    fn auth_inputs(&self, inputs: &Inputs) -> auth::Inputs {
+        let Context { settings, surroundings, secrets, clock } = self.context.clone();
+        auth::Inputs {
+            url: inputs.url.clone(),
+            client: self.client.clone(),
+            headers: inputs.headers.clone(),
+            settings,
+            surroundings,
+            secrets,
+            clock,
+            hooks: self.hooks.oauth.clone(),
+        }
+    }
+}
+
+impl Link {
+    /// `None` too if the host's callback has given this request its credentials.
+    pub(super) fn authorizer_of(&self, request: &Request<'_>) -> Option<&Authorizer> {
+        self.authorizer.as_ref().filter(|_| !request.has_header(&AUTHORIZATION))
+    }
+
+    /// Adds the token that is at hand, without a refresh.
+    pub(super) fn with_cached_token<'a>(&self, request: Request<'a>) -> Request<'a> {
+        let token = self.authorizer_of(&request).and_then(Authorizer::cached);
+        with_token(request, token.as_ref())
+    }
+
+    pub(super) async fn send_authorized(
+        &self,
+        authorizer: &Authorizer,
+        request: Request<'_>,
+        errand: Errand<'_>,
+    ) -> Result<Response, Failure> {
+        let mut tries = Tries::default();
+        loop {
+            let token = authorizer.token().await;
+            let token = token.as_ref();
+            let response = self.send_once(with_token(request.clone(), token), errand).await?;
+            let no_headers = HeaderMap::new();
+            let (status, headers) = if self.is_challenge(&response) {
+                (response.status, &response.headers)
+            } else if errand.is_opening && token.is_none() && self.is_login_page(&response) {
+                (StatusCode::UNAUTHORIZED, &no_headers)
+            } else {
+                return Ok(response);
+            };
+            let mending =
+                authorizer.challenged(status, headers, token, errand.attended, &mut tries);
+            match Box::pin(mending).await.map_err(|failure| confined(failure, status))? {
+                Verdict::Mended => response.body.discard(),
+                Verdict::NotOurs => return Ok(response),
+            }
+        }
+    }
+
+    /// Another origin never saw our token. A redirect to a `GET` means that the `POST` may have run.
+    fn is_challenge(&self, response: &Response) -> bool {
+        matches!(response.status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
+            && response.url.same_origin(&self.url)
+            && !response.is_indirect
+    }
+
+    fn is_login_page(&self, response: &Response) -> bool {
+        self.remote.context.settings.oauth.mode == OAuthMode::On
+            && web_page::verdict(self, response).is_some()
+    }
+}
+
+fn with_token<'a>(request: Request<'a>, token: Option<&Token>) -> Request<'a> {
+    match token {
+        Some(token) => request.header(AUTHORIZATION, token.header().clone()),
+        None => request,
+    }
+}
+
+/// Gives a kind that spares the session to a failure that is not about it: an authorization server
+/// that is down, or a scope that one call lacks.
+fn confined(failure: Failure, status: StatusCode) -> Failure {
+    let lacks_scope =
+        status == StatusCode::FORBIDDEN && classify(&failure, Phase::Session) == Class::Auth;
+    let kind = match failure.kind() {
+        _ if lacks_scope => FailureKind::Status(status.as_u16()),
+        _ if is_failure_to_connect(&failure) => FailureKind::Other,
+        _ => return failure,
+    };
+    Failure::new(kind, failure.to_string()).with_source(failure)
+}

@@ -1,0 +1,246 @@
+//! What both transports do with every request: add its credentials, and judge its failure.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use http::{
+    HeaderMap, HeaderName, HeaderValue,
+    header::{ACCEPT, CONTENT_TYPE},
+};
+use tokio::{task::AbortHandle, time::timeout};
+use tracing::Instrument;
+
+use super::{connector::Remote, inputs::Inputs};
+use crate::{
+    net::{self, Client, Event, EventStream, Redirects, Request, Response, Url, Watcher},
+    policy::{Class, Failure, FailureKind, Phase, classify},
+    protocol::Revision,
+    settings::Identity,
+    transports::{Attempt, MessageKind, Outgoing, Ticket},
+};
+
+pub(super) const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+pub(super) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+
+/// A stream that has carried nothing for this long has probably been dropped on the way.
+pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(300);
+
+/// The way to the server for one session.
+pub(super) struct Link {
+    pub remote: Arc<Remote>,
+    pub url: Url,
+    pub identity: Identity,
+    pub attempt: Attempt,
+    pub configured: HeaderMap,
+    client: Client,
+    retired_by: OnceLock<Failure>,
+    /// Counts the pings that ask whether the session has expired, and lets one out at a time.
+    pub expiry_checks: tokio::sync::Mutex<u64>,
+    #[cfg(feature = "oauth")]
+    pub authorizer: Option<crate::auth::Authorizer>,
+}
+
+/// Why a request is made.
+#[derive(Clone, Copy, Default)]
+#[cfg_attr(not(feature = "oauth"), allow(dead_code))]
+pub(super) struct Errand<'a> {
+    /// That of the message which it carries.
+    pub ticket: Option<&'a Ticket>,
+    /// Someone is waiting for it, so the host's login handler may run.
+    pub attended: bool,
+    /// It is the first of its session, which a login page may answer.
+    pub is_opening: bool,
+}
+
+impl<'a> Errand<'a> {
+    pub fn of(message: &'a Outgoing) -> Self {
+        let is_opening = message.kind == MessageKind::Opening;
+        Self { ticket: Some(&message.ticket), attended: message.attended, is_opening }
+    }
+}
+
+impl Link {
+    pub fn new(
+        remote: Arc<Remote>,
+        client: Client,
+        inputs: Inputs,
+        identity: Identity,
+        attempt: Attempt,
+    ) -> Self {
+        Self {
+            #[cfg(feature = "oauth")]
+            authorizer: remote.authorizer_for_attempt(&inputs),
+            remote,
+            url: inputs.url,
+            identity,
+            attempt,
+            configured: inputs.headers,
+            client,
+            retired_by: OnceLock::new(),
+            expiry_checks: tokio::sync::Mutex::default(),
+        }
+    }
+
+    /// The same way, for another session within the same attempt.
+    pub fn reused(&self, attempt: Attempt) -> Self {
+        let inputs = Inputs { url: self.url.clone(), headers: self.configured.clone() };
+        Self::new(self.remote.clone(), self.client.clone(), inputs, self.identity, attempt)
+    }
+
+    pub fn message_limit(&self) -> usize {
+        self.remote.context.settings.max_message_bytes
+    }
+
+    /// The headers of a `POST`, before any session id.
+    pub fn post_headers(&self, revision: Revision) -> HeaderMap {
+        let mut headers = self.configured.clone();
+        headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        // A stateless server refuses a header that differs from the message.
+        if revision.is_stateless() || !headers.contains_key(PROTOCOL_VERSION) {
+            headers.insert(PROTOCOL_VERSION, HeaderValue::from_static(revision.as_str()));
+        }
+        headers
+    }
+
+    /// Sends a request with the host's headers and our token, again if a refusal has been mended.
+    pub async fn send(
+        &self,
+        request: Request<'_>,
+        errand: Errand<'_>,
+    ) -> Result<Response, Failure> {
+        let request = self.with_supplied_headers(request).await?;
+        #[cfg(feature = "oauth")]
+        if let Some(authorizer) = self.authorizer_of(&request) {
+            return self.send_authorized(authorizer, request, errand).await;
+        }
+        self.send_once(request, errand).await
+    }
+
+    pub async fn with_supplied_headers<'a>(
+        &self,
+        mut request: Request<'a>,
+    ) -> Result<Request<'a>, Failure> {
+        if self.remote.hooks.headers.is_some() {
+            request.fill_in(&self.remote.supplied_headers(&self.configured).await?);
+        }
+        Ok(request)
+    }
+
+    pub async fn send_once<'a>(
+        &self,
+        request: Request<'a>,
+        errand: Errand<'a>,
+    ) -> Result<Response, Failure> {
+        let is_lenient = self.remote.context.settings.http.headers_follow_redirects;
+        let mut request = request
+            .redirects(if is_lenient { Redirects::Lenient } else { Redirects::Strict })
+            .meant_for(&self.url);
+        // A claim that an earlier try left standing is not this one's to take back.
+        if let Some(ticket) = errand.ticket.filter(|ticket| !ticket.is_claimed()) {
+            request = request.watched(ticket);
+        }
+        self.client.send(request).await.map_err(|error| self.remote.scrubbed(error))
+    }
+
+    /// The failure of a response's body.
+    pub fn unreadable(&self, url: &Url, error: net::Error) -> Failure {
+        let remedy = match error.kind() {
+            net::ErrorKind::TooLarge => "; raise max_message_bytes to allow it",
+            _ => "",
+        };
+        let message = format!("cannot read from {url}: {error}{remedy}");
+        self.remote.scrubbed(Failure::from(error).reworded(message))
+    }
+
+    pub fn silence(&self) -> Failure {
+        let seconds = SILENCE_LIMIT.as_secs();
+        let message = format!("the stream from {} was silent for {seconds} s", self.url);
+        self.remote.failure(FailureKind::Timeout, &message)
+    }
+
+    /// Retires the session if `failure` would meet every other request too.
+    pub fn judge(&self, failure: &Failure) {
+        let is_general = matches!(failure.kind(), FailureKind::SessionExpired)
+            || is_failure_to_connect(failure)
+            || classify(failure, Phase::Session) == Class::Auth;
+        if is_general && self.retired_by.set(failure.clone()).is_ok() {
+            self.attempt.inbox.retire(failure.clone());
+        }
+    }
+
+    pub fn retired_by(&self) -> Option<&Failure> {
+        self.retired_by.get()
+    }
+
+    /// Lets a token refresh that is under way finish, before the process can exit.
+    pub async fn settle(&self) {
+        #[cfg(feature = "oauth")]
+        if let Some(authorizer) = &self.authorizer {
+            authorizer.settle().await;
+        }
+    }
+}
+
+pub(super) fn is_failure_to_connect(failure: &Failure) -> bool {
+    use FailureKind::*;
+    matches!(failure.kind(), Unreachable | Dns | CertificateRejected | CertificateFiles)
+}
+
+/// Turns the headers of a `POST` into those of a `GET` for an event stream.
+pub(super) fn for_stream(mut headers: HeaderMap) -> HeaderMap {
+    headers.remove(CONTENT_TYPE);
+    headers.insert(ACCEPT, HeaderValue::from_static("text/event-stream"));
+    headers
+}
+
+/// A stream on which not one byte came for [`SILENCE_LIMIT`].
+pub(super) struct Silence;
+
+/// The next event of a stream that no deadline covers.
+pub(super) async fn unless_silent(
+    events: &mut EventStream,
+) -> Result<Option<Result<Event, net::Error>>, Silence> {
+    let mut limit = SILENCE_LIMIT;
+    loop {
+        match timeout(limit, events.next()).await {
+            Ok(next) => return Ok(next),
+            // A comment is no event, but it does break the silence.
+            Err(_) => limit = SILENCE_LIMIT.saturating_sub(events.last_heard().elapsed()),
+        }
+        if limit.is_zero() {
+            return Err(Silence);
+        }
+    }
+}
+
+/// A task that ends with this handle.
+pub(super) struct Background(AbortHandle);
+
+impl Background {
+    pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
+        Self(tokio::spawn(work.in_current_span()).abort_handle())
+    }
+
+    pub fn is_running(&self) -> bool {
+        !self.0.is_finished()
+    }
+}
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl Watcher for Ticket {
+    fn claim(&self) -> bool {
+        Ticket::claim(self)
+    }
+
+    fn release(&self) {
+        Ticket::release(self);
+    }
+}

@@ -1,0 +1,104 @@
+//! Tells a web page from an MCP endpoint.
+
+use std::time::Duration;
+
+use http::{Method, StatusCode};
+use tokio::time::timeout;
+
+use super::link::{Errand, Link};
+use crate::{
+    net::{Request, Response},
+    policy::{Failure, FailureKind},
+    printable::shortened,
+};
+
+/// With the time that an error body may take, this keeps a verdict within five seconds.
+const LOOK_TIMEOUT: Duration = Duration::from_millis(2500);
+/// The look at a silent server starts this long before the attempt would run out.
+const LOOK_BEFORE_DEADLINE: Duration = Duration::from_secs(5);
+/// A silent server is given up this early, so that the reason can be ours and not a bare timeout.
+const VERDICT_BEFORE_DEADLINE: Duration = Duration::from_millis(250);
+/// No registered media type is longer.
+const SHOWN_TYPE_CHARACTERS: usize = 100;
+
+/// What a response says that it holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Content {
+    Json,
+    Events,
+    Unlabelled,
+    Page,
+}
+
+impl Content {
+    pub fn of(response: &Response) -> Self {
+        let Some(media_type) = response.media_type() else { return Self::Unlabelled };
+        let suffix = media_type.rsplit(['/', '+']).next().unwrap_or_default();
+        if ["json", "json-rpc"].iter().any(|json| suffix.eq_ignore_ascii_case(json)) {
+            Self::Json
+        } else if media_type.eq_ignore_ascii_case("text/event-stream") {
+            Self::Events
+        } else {
+            Self::Page
+        }
+    }
+}
+
+/// The failure to report, if `response` is a page.
+pub(super) fn verdict(link: &Link, response: &Response) -> Option<Failure> {
+    let is_page = response.status.is_success() && Content::of(response) == Content::Page;
+    if !is_page || link.remote.context.settings.http.skip_preflight {
+        return None;
+    }
+    let url = &link.url;
+    let media_type = shortened(response.media_type()?, SHOWN_TYPE_CHARACTERS);
+    let advice = if link.attempt.has_connected {
+        "it may be a captive portal or a maintenance notice".to_owned()
+    } else if url.path().trim_end_matches('/').ends_with("/mcp") {
+        "check the host and the port, and that /mcp is the server's path".to_owned()
+    } else {
+        format!("the server's path is often /mcp, so try {}/mcp", url.origin())
+    };
+    let message = format!("{} serves a web page ({media_type}), not MCP; {advice}", response.url);
+    Some(link.remote.failure(FailureKind::WebPage, &message))
+}
+
+/// Whether a plain web server may refuse a `POST` like this, and no fallback will look at it.
+pub(super) fn is_worth_a_look(status: StatusCode) -> bool {
+    matches!(status, StatusCode::UNSUPPORTED_MEDIA_TYPE | StatusCode::NOT_IMPLEMENTED)
+}
+
+/// Asks for the URL as a browser would, to explain an opening `POST` that went wrong.
+pub(super) async fn look(link: &Link) -> Option<Failure> {
+    if link.attempt.has_connected || link.remote.context.settings.http.skip_preflight {
+        return None;
+    }
+    let ask = async |method| {
+        let request = Request::new(method, &link.url).headers(&link.configured);
+        link.send(request, Errand::default()).await.ok()
+    };
+    let looking = async {
+        let mut response = ask(Method::HEAD).await?;
+        if matches!(response.status, StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_IMPLEMENTED) {
+            response = ask(Method::GET).await?;
+        }
+        verdict(link, &response)
+    };
+    timeout(LOOK_TIMEOUT, looking).await.ok()?
+}
+
+/// Resolves just before the attempt runs out, and only if the URL shows a page. It does not judge
+/// earlier: a server that shows a page to browsers may merely be slow to start.
+pub(super) async fn explain_silence(link: &Link) -> Failure {
+    let context = &link.remote.context;
+    let deadline = context.clock.read().hard + context.settings.connect_timeout;
+    let sleep_until = async |before_deadline: Duration| {
+        let left = deadline.saturating_sub(context.clock.read().hard);
+        let wait = left - before_deadline.min(left / 2);
+        context.clock.within(wait, std::future::pending::<()>()).await;
+    };
+    sleep_until(LOOK_BEFORE_DEADLINE).await;
+    let Some(page) = look(link).await else { return std::future::pending().await };
+    sleep_until(VERDICT_BEFORE_DEADLINE).await;
+    Failure::new(FailureKind::Timeout, format!("the opening POST timed out, and {page}"))
+}
