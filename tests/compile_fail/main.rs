@@ -1,0 +1,10 @@
+//! Misuses of the states that the compiler must refuse, each for the reason in its `.stderr` file.
+//!
+//! Run them with `--no-default-features`. Another compiler may word its errors differently:
+//! `TRYBUILD=overwrite` records them again.
+#![cfg(not(feature = "runtime"))]
+
+#[test]
+fn the_compiler_refuses_each_misuse_of_a_state() {
+    trybuild::TestCases::new().compile_fail("tests/compile_fail/cases/*.rs");
+}
