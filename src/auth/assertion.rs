@@ -183,21 +183,22 @@ mod tests {
         ];
         for (name, kind, algorithm) in kinds {
             let key = rcgen::KeyPair::generate_for(kind).unwrap();
-            let [header, claims] = verified(&key.serialize_pem(), key.public_key_raw(), algorithm);
-            assert_eq!(header["alg"], name);
-            assert_eq!([&claims["iss"], &claims["sub"]], ["me", "me"]);
-            assert_eq!(claims["aud"], "https://issuer.test/");
+            let sec1 = name.starts_with("ES").then(|| sec1_pem(&key));
+            for pem in sec1.into_iter().chain([key.serialize_pem()]) {
+                let [header, claims] = verified(&pem, key.public_key_raw(), algorithm);
+                assert_eq!(header["alg"], name);
+                assert_eq!([&claims["iss"], &claims["sub"]], ["me", "me"]);
+                assert_eq!(claims["aud"], "https://issuer.test/");
+            }
         }
     }
 
-    #[test]
-    fn a_sec1_key_is_read_too() {
-        let key = rcgen::KeyPair::generate().unwrap();
-        let sec1 = STANDARD
-            .encode(pkcs8::PrivateKeyInfo::try_from(key.serialized_der()).unwrap().private_key);
-        let pem = format!("-----BEGIN EC PRIVATE KEY-----\n{sec1}\n-----END EC PRIVATE KEY-----\n");
-        let [header, _] = verified(&pem, key.public_key_raw(), &signature::ECDSA_P256_SHA256_FIXED);
-        assert_eq!(header["alg"], "ES256");
+    fn sec1_pem(key: &rcgen::KeyPair) -> String {
+        let der = pkcs8::PrivateKeyInfo::try_from(key.serialized_der()).unwrap().private_key;
+        format!(
+            "-----BEGIN EC PRIVATE KEY-----\n{}\n-----END EC PRIVATE KEY-----\n",
+            STANDARD.encode(der)
+        )
     }
 
     #[tokio::test]

@@ -239,9 +239,11 @@ async fn read(response: Response) -> Result<Option<Document>, net::Error> {
     if response.media_type().is_some_and(|kind| kind.eq_ignore_ascii_case("text/event-stream")) {
         return Ok(None);
     }
+    let is_expected = response.status.is_success()
+        && response.media_type().is_some_and(|kind| kind.ends_with("json"));
     match response.body.bytes(MAX_REPLY_BYTES).await {
         Ok(body) => Ok(Document::parse(&body)),
-        Err(error) if error.kind() == net::ErrorKind::TooLarge => Ok(None),
+        Err(error) if error.kind() == net::ErrorKind::TooLarge && !is_expected => Ok(None),
         Err(error) => Err(error),
     }
 }

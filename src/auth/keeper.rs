@@ -158,9 +158,13 @@ impl Keeper {
 
     pub async fn settle(&self) {
         let renewal = self.state.lock().renewal.clone();
-        if let Some(renewal) = renewal {
-            let _ = timeout(PATIENCE, outcome(renewal)).await;
-        }
+        let settled = async {
+            if let Some(renewal) = renewal {
+                let _ = outcome(renewal).await;
+            }
+            refresh::tolerate(self.realm.vault.flush().await);
+        };
+        let _ = timeout(PATIENCE, Box::pin(settled)).await;
     }
 }
 

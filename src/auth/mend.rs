@@ -10,6 +10,7 @@ use super::{
     keeper::Keeper,
     login::Login,
     realm::Realm,
+    refresh,
     token::Token,
     tries::{Cause, Logins, Tries},
 };
@@ -93,9 +94,10 @@ impl Mending<'_> {
     async fn follow(&self, authority: &Authority) -> Result<bool, Failure> {
         let Realm { vault, .. } = self.realm();
         let record = vault.record(&authority.issuer).await?;
-        let current = vault.index().await?.issuers.pop();
+        let current = vault.current().await?.map(|record| record.issuer);
         if current.map_or(record.tokens.is_some(), |issuer| issuer != authority.issuer) {
-            vault.lock().await.make_current(&authority.issuer).await?;
+            let locked = vault.lock().await;
+            refresh::tolerate(locked.save(locked.record(&authority.issuer).await?).await);
         }
         let endpoint = &authority.token_endpoint;
         let has_moved = !authority.is_guessed
@@ -171,7 +173,7 @@ impl Mending<'_> {
             None => login.obtain(async { Ok(Answer::Shown) }).await?,
         };
         let token = Token::new(&tokens);
-        super::refresh::tolerate(login.store(tokens).await);
+        refresh::tolerate(login.store(tokens).await);
         self.keeper.hold(token);
         Ok(())
     }

@@ -19,7 +19,7 @@ use crate::{
     policy::Failure,
     settings::{
         Secrets, Settings, Surroundings,
-        oauth::{Flow, OAuth},
+        oauth::{Flow, OAuth, OAuthMode},
     },
     storage,
 };
@@ -75,7 +75,7 @@ impl Realm {
     }
 
     pub fn is_configured(&self) -> bool {
-        self.settings.oauth.mode == crate::settings::oauth::OAuthMode::On
+        self.settings.oauth.mode == OAuthMode::On
     }
 
     /// Outside text, fit for a message.

@@ -54,12 +54,12 @@ impl DeviceFlow {
         let page = field("verification_uri_complete")
             .or_else(|_| field("verification_url"))
             .or_else(|_| field("verification_uri"))?;
-        // The page may need its fragment, which parsing drops.
-        realm.fetcher.vet("the verification page", page)?;
+        let url =
+            realm.fetcher.vet("the verification page", page)?.as_str().to_owned() + fragment(page);
         let device_code = field("device_code")?.to_owned();
         realm.secrets.learn(&device_code);
         Ok(Self {
-            url: printable(page.trim().to_owned()),
+            url,
             user_code: printable(field("user_code")?.to_owned()),
             device_code,
             interval: reply.seconds("interval").unwrap_or(POLL_STEP),
@@ -91,4 +91,11 @@ impl DeviceFlow {
         }
         Err(refused("the device code expired before it was approved; log in again").into())
     }
+}
+
+/// Parsing drops a fragment, which the page may need. It is kept if no launcher could misread it.
+fn fragment(page: &str) -> &str {
+    let fragment = page.find('#').map_or("", |start| &page[start..]);
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"#/?=&-._~".contains(&byte);
+    if fragment.bytes().all(is_plain) { fragment } else { "" }
 }

@@ -74,6 +74,13 @@ impl Vault {
         self.unsaved.lock().is_some()
     }
 
+    /// Tries again to store a record that the store refused.
+    pub async fn flush(&self) -> Result<(), Failure> {
+        let Some(Record { issuer, .. }) = self.unsaved.lock().clone() else { return Ok(()) };
+        let locked = self.lock().await;
+        locked.save(locked.record(&issuer).await?).await
+    }
+
     pub async fn lock(&self) -> Locked<'_> {
         let waited = tokio::time::timeout(LOCK_TIMEOUT, self.store.acquire(&self.key)).await;
         let guard = waited.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
@@ -134,7 +141,7 @@ impl Locked<'_> {
         Ok(())
     }
 
-    pub async fn make_current(&self, issuer: &str) -> Result<(), Failure> {
+    async fn make_current(&self, issuer: &str) -> Result<(), Failure> {
         let mut index = self.index().await?;
         if index.issuers.last().is_some_and(|current| current == issuer) {
             return Ok(());
@@ -154,6 +161,9 @@ impl Locked<'_> {
 
     /// Deletes everything, and returns the records that there were.
     pub async fn clear(&self) -> Result<Vec<Record>, Failure> {
+        if let Err(Unreadable::Version(_)) = self.vault.read::<Index>(&self.vault.key).await? {
+            return Err(Failure::new(FailureKind::Other, self.vault.damage().unwrap_or_default()));
+        }
         let mut records = Vec::new();
         for issuer in self.index().await?.issuers {
             records.push(self.record(&issuer).await?);
