@@ -78,7 +78,7 @@ fn emit(line: &[u8], limit: usize, mut on_line: impl FnMut(&[u8])) -> Result<(),
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
+    use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
 
@@ -128,6 +128,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
         #[test]
         fn the_lines_are_the_same_wherever_the_bytes_are_split(
             pieces in prop::collection::vec(prop::sample::select(vec![&b"a"[..], b"bc", b"\n", b"\r", BYTE_ORDER_MARK]), 0..40),

@@ -102,7 +102,8 @@ async fn only_a_message_of_which_a_byte_was_accepted_is_claimed() {
 #[tokio::test]
 async fn a_broken_pipe_before_the_first_byte_leaves_the_message_unclaimed() {
     let (queue, [ticket]) = queued(["one"]);
-    let failure = Writer::new(duplex(64).0, queue).run().await.unwrap_err();
+    let (ours, _) = duplex(64);
+    let failure = Writer::new(ours, queue).run().await.unwrap_err();
     assert_eq!((failure.kind(), ticket.is_claimed()), (FailureKind::Closed, false));
 }
 

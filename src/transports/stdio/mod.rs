@@ -6,6 +6,7 @@
 mod environment;
 mod epitaph;
 mod lookup;
+pub(crate) mod package;
 mod plan;
 mod stderr;
 mod supervise;
@@ -13,7 +14,12 @@ mod tree;
 
 use std::{fmt, path::Path, process::Command, sync::Arc};
 
-use self::{plan::Plan, stderr::Stderr, tree::Tree};
+use self::{
+    package::{Guard, Payload},
+    plan::Plan,
+    stderr::Stderr,
+    tree::Tree,
+};
 use super::{
     Attempt, BoxFuture, Channel, Connector, Context, Inbox, Opening, TransportKind,
     lines::{LineChannel, Queue, Reader, Writer},
@@ -44,20 +50,25 @@ impl fmt::Debug for Hooks {
 /// Refuses settings that can never work. It does no I/O, and needs no runtime.
 pub(crate) fn connector(context: Context, hooks: &Hooks) -> Result<Box<dyn Connector>, Failure> {
     plan::check(&context.settings.stdio)?;
-    Ok(Box::new(Arc::new(Spawner { context, hooks: hooks.clone() })))
+    let guard = Guard::new(&context)?;
+    Ok(Box::new(Arc::new(Spawner { context, hooks: hooks.clone(), guard })))
 }
 
 struct Spawner {
     context: Context,
     hooks: Hooks,
+    guard: Guard,
 }
 
 impl Connector for Arc<Spawner> {
     fn prepare(&self, attempt: Attempt) -> BoxFuture<'_, Result<Opening, Failure>> {
         Box::pin(async move {
             let spawner = self.clone();
-            let plan = off_the_runtime(move || spawner.plan()).await??;
-            Ok(Box::pin(self.clone().launch(plan, attempt.inbox)) as Opening)
+            let (plan, payload) = off_the_runtime(move || spawner.plan()).await??;
+            for package in &payload.packages {
+                Box::pin(self.guard.vet(package)).await?;
+            }
+            Ok(Box::pin(self.clone().launch(plan, payload.shortcut, attempt.inbox)) as Opening)
         })
     }
 
@@ -68,21 +79,26 @@ impl Connector for Arc<Spawner> {
 
 impl Spawner {
     /// Everything before a launch that touches the disk. Blocks.
-    fn plan(&self) -> Result<Plan, Failure> {
+    fn plan(&self) -> Result<(Plan, Payload), Failure> {
         if let Some(state_dir) = storage::state_dir(&self.context.surroundings.state_dir) {
             tree::sweep(&state_dir);
         }
-        Plan::resolve(&self.context)
+        let plan = Plan::resolve(&self.context)?;
+        let payload = Payload::of(&plan);
+        Ok((plan, payload))
     }
 
     async fn launch(
         self: Arc<Self>,
         plan: Plan,
+        shortcut: Option<Plan>,
         inbox: Inbox,
     ) -> Result<Arc<dyn Channel>, Failure> {
         let Context { settings, surroundings, secrets, .. } = &self.context;
-        let (mut tree, pipes) =
-            self.spawn(plan.command()).map_err(|error| plan.cannot_start(error, secrets))?;
+        let (mut tree, pipes) = match shortcut.map(|direct| self.spawn(direct.command())) {
+            Some(Ok(started)) => started,
+            _ => self.spawn(plan.command()).map_err(|error| plan.cannot_start(error, secrets))?,
+        };
         tracing::debug!(pid = tree.id(), "started the server's process");
         if let Some(state_dir) = storage::state_dir(&surroundings.state_dir) {
             tree.record(state_dir).await;

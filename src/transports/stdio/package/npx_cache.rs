@@ -1,0 +1,173 @@
+//! Finds a package in npm's `_npx` cache, to run it without npm. In any doubt it finds nothing.
+//!
+//! Everything here blocks.
+
+use std::{
+    collections::BTreeMap,
+    env, fs,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::spec::{Package, exact_semver};
+use crate::{
+    storage,
+    transports::stdio::{lookup, plan::Plan},
+};
+
+/// Far more than a `package.json` or an `.npmrc` needs.
+const MAX_FILE_BYTES: u64 = 1 << 20;
+const CONFIG_PREFIX: &str = "npm_config_";
+
+/// The one version of a package that the cache holds.
+pub(super) struct Cached {
+    pub package: Package,
+    modules: PathBuf,
+    bin: Option<Bin>,
+}
+
+#[derive(Deserialize)]
+struct Manifest {
+    name: Option<String>,
+    version: Option<String>,
+    bin: Option<Bin>,
+    #[serde(default)]
+    dependencies: BTreeMap<String, IgnoredAny>,
+    /// Since npm 11, what npx was asked for.
+    #[serde(rename = "_npx")]
+    asked: Option<Asked>,
+}
+
+#[derive(Deserialize)]
+struct Asked {
+    packages: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Bin {
+    Named(BTreeMap<String, String>),
+    /// A path alone, which takes the package's name.
+    Only(String),
+}
+
+/// Looks for a package that the arguments name without a version, a range or a tag.
+pub(super) fn find(plan: &Plan, package: &Package) -> Option<Cached> {
+    let name = package.name.as_str();
+    if package.version.is_some()
+        || !plan.args.iter().any(|arg| arg == name)
+        || is_installed_nearer(plan, name)
+    {
+        return None;
+    }
+    let slots = fs::read_dir(cache_dir(plan)?.join("_npx")).ok()?;
+    let mut found = slots.flatten().filter_map(|slot| read_slot(&slot.path(), package));
+    let first = found.next()?;
+    found.all(|other| other.package == first.package).then_some(first)
+}
+
+impl Cached {
+    /// The plan that runs the package's one program, if `plan` is `npx -y PACKAGE` and no more.
+    pub fn shortcut(&self, plan: &Plan) -> Option<Plan> {
+        let [yes, name, own_args @ ..] = plan.args.as_slice() else { return None };
+        if (yes != "-y" && yes != "--yes") || *name != *self.package.name {
+            return None;
+        }
+        let links = self.modules.join(".bin");
+        let program =
+            lookup::find(&links.join(self.only_bin()?), &plan.environment, &links).ok()?;
+        let path = env::split_paths(lookup::search_path(&plan.environment));
+        let mut direct = plan.clone();
+        direct.environment.set("PATH", env::join_paths([links].into_iter().chain(path)).ok()?);
+        (direct.program, direct.args) = (program, own_args.to_vec());
+        Some(direct)
+    }
+
+    fn only_bin(&self) -> Option<&str> {
+        let (name, target) = match self.bin.as_ref()? {
+            Bin::Only(target) => (self.package.name.rsplit('/').next()?, target),
+            Bin::Named(bins) if bins.len() == 1 => {
+                bins.iter().map(|(name, target)| (name.as_str(), target)).next()?
+            }
+            Bin::Named(_) => return None,
+        };
+        (!target.is_empty() && lookup::is_bare(name.as_ref())).then_some(name)
+    }
+}
+
+/// npm writes a slot's own `package.json` last, so an install that was cut short does not count.
+fn read_slot(slot: &Path, package: &Package) -> Option<Cached> {
+    let Manifest { dependencies, asked, .. } = read_manifest(slot)?;
+    let name = &package.name;
+    if !dependencies.keys().eq([name])
+        || asked.is_some_and(|asked| !asked.packages.iter().eq([name]))
+    {
+        return None;
+    }
+    let modules = slot.join("node_modules");
+    let installed = read_manifest(&modules.join(name))?;
+    // Another name means that the slot was filled through an alias.
+    if installed.name.is_some_and(|real| real != *name) {
+        return None;
+    }
+    let version = Some(exact_semver(&installed.version?)?.to_owned());
+    Some(Cached { package: Package { version, ..package.clone() }, modules, bin: installed.bin })
+}
+
+fn read_manifest(directory: &Path) -> Option<Manifest> {
+    serde_json::from_slice(
+        &storage::read_capped(&directory.join("package.json"), MAX_FILE_BYTES).ok()?,
+    )
+    .ok()
+}
+
+/// npx prefers the project's own copy, or a global one, to its cache.
+fn is_installed_nearer(plan: &Plan, name: &str) -> bool {
+    let holds = |root: &Path| {
+        let modules = root.join("node_modules");
+        modules.join(name).exists() || modules.join(".bin").join(name).exists()
+    };
+    let is_the_project = |root: &Path| matches!(read_manifest(root), Some(Manifest { bin: Some(Bin::Named(bins)), .. }) if bins.contains_key(name));
+    let beside_npx = plan.program.parent().unwrap_or(&plan.program);
+    let roaming = plan.environment.get("APPDATA").map(|data| Path::new(data).join("npm"));
+    plan.directory().ancestors().any(|root| holds(root) || is_the_project(root))
+        || [beside_npx.join("../lib"), beside_npx.to_owned()]
+            .into_iter()
+            .chain(roaming)
+            .any(|root| holds(&root))
+}
+
+/// Where npm would keep its cache. `None` if it is configured in ways that we do not follow.
+fn cache_dir(plan: &Plan) -> Option<PathBuf> {
+    let mut chosen = None;
+    for (name, value) in plan.environment.iter() {
+        match name.to_ascii_lowercase().strip_prefix(CONFIG_PREFIX) {
+            Some("cache") => {
+                chosen = Some(plan.directory().join(lookup::expand_home(value.as_ref())))
+            }
+            Some(_) => return None,
+            None => {}
+        }
+    }
+    if chosen.is_some() {
+        return chosen;
+    }
+    let variable = |name| plan.environment.get(name).map(PathBuf::from);
+    let home = variable(if cfg!(windows) { "USERPROFILE" } else { "HOME" })?;
+    if plan.directory().ancestors().chain([home.as_path()]).any(npmrc_moves_the_cache) {
+        return None;
+    }
+    Some(if cfg!(windows) {
+        variable("LOCALAPPDATA")?.join("npm-cache")
+    } else {
+        home.join(".npm")
+    })
+}
+
+fn npmrc_moves_the_cache(directory: &Path) -> bool {
+    let npmrc = storage::read_capped(&directory.join(".npmrc"), MAX_FILE_BYTES).unwrap_or_default();
+    String::from_utf8_lossy(&npmrc)
+        .lines()
+        .any(|line| line.split_once('=').is_some_and(|(key, _)| key.trim() == "cache"))
+}
