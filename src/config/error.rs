@@ -11,7 +11,7 @@ use crate::printable::{printable, shortened};
 /// How much of a name or key a message repeats. Real ones are far shorter.
 const MAX_QUOTED_CHARS: usize = 100;
 /// Out of 2. Two names that are less alike only share a few letters by chance.
-const LEAST_LIKENESS: f64 = 1.15;
+const LEAST_LIKENESS: f64 = 1.1;
 
 /// Why a file, or one entry of it, cannot be used.
 ///

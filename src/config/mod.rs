@@ -24,6 +24,8 @@ mod error;
 mod listing;
 mod loader;
 mod restrictions;
+#[cfg(all(test, feature = "stdio", feature = "oauth", feature = "toml", feature = "yaml"))]
+mod tests;
 mod variables;
 mod workspace;
 

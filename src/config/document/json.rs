@@ -51,6 +51,9 @@ fn explain(text: &str, error: &ParseError) -> Problem {
     let hint = match (error.kind(), text.get(offset..).and_then(|rest| rest.chars().next())) {
         (ParseErrorKind::String(_), Some('\\')) => r"; write a backslash as \\",
         (_, Some('“' | '”' | '„' | '‘' | '’')) => "; use straight quotes (\")",
+        (ParseErrorKind::MultipleRootJsonValues, Some(':')) => {
+            "; put the whole file between { and }"
+        }
         (_, Some('#')) => "; a comment starts with //",
         _ => "",
     };

@@ -6,6 +6,7 @@ use std::path::Path;
 
 /// Hosts keep history in their settings files, which grow to a few megabytes.
 pub(in crate::config) const MAX_FILE_BYTES: usize = 16 * 1024 * 1024;
+const NO_BREAK_SPACE: char = '\u{A0}';
 
 /// Fails with `FileTooLarge` past the limit, without reading further.
 pub(in crate::config) fn read_file(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
@@ -39,10 +40,20 @@ pub(in crate::config) fn decode(bytes: &[u8]) -> Result<String, String> {
 fn normalize(text: &str) -> String {
     // Some tools end a file with Ctrl-Z, or pad it with zeros.
     let text = text.trim_start_matches('\u{FEFF}').trim_end_matches(['\u{1A}', '\0']);
-    if memchr::memchr(b'\r', text.as_bytes()).is_none() {
-        return text.to_owned();
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    if text.contains(NO_BREAK_SPACE) { with_plain_indentation(&text) } else { text }
+}
+
+/// Text copied from a web page is often indented with no-break spaces, which YAML would take for
+/// part of a key.
+fn with_plain_indentation(text: &str) -> String {
+    let mut plain = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        let rest = line.trim_start_matches([' ', NO_BREAK_SPACE]);
+        plain.extend(line[..line.len() - rest.len()].chars().map(|_| ' '));
+        plain.push_str(rest);
     }
-    text.replace("\r\n", "\n").replace('\r', "\n")
+    plain
 }
 
 fn utf8(bytes: &[u8]) -> Result<String, String> {

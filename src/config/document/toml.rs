@@ -2,6 +2,8 @@
 
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Error};
+use toml_parser::Source;
+use toml_parser::lexer::TokenKind;
 
 use super::{
     Field, MAX_DEPTH, MAX_VALUES, Node, Problem, Value, syntax_error, too_deep, too_many_values,
@@ -9,13 +11,41 @@ use super::{
 use crate::config::error::quoted;
 
 pub(super) fn parse(text: &str) -> Result<Node, Problem> {
-    // The parser cannot be stopped midway. Every value comes after one of these signs, so their
-    // count bounds the tree beforehand.
-    if let Some(offset) = memchr::memchr3_iter(b',', b'=', b'[', text.as_bytes()).nth(MAX_VALUES) {
-        return Err(too_many_values(offset));
-    }
+    check_size(text)?;
     let table = DeTable::parse(text).map_err(|error| explain(text, &error))?;
     Ok(Node { offset: 0, value: convert_table(table.into_inner(), 1)? })
+}
+
+/// Applies the limits before any tree is built. The parser bounds brackets and dotted keys apart,
+/// and together they still nest deep enough to overflow the stack.
+fn check_size(text: &str) -> Result<(), Problem> {
+    // For each open bracket, the token that closes it and the depth inside it.
+    let mut open: Vec<(TokenKind, usize)> = Vec::new();
+    let (mut dots, mut values) = (0, 0);
+    for token in Source::new(text).lex() {
+        let (closer, depth) = open.last().copied().unwrap_or((TokenKind::Eof, 0));
+        match token.kind() {
+            TokenKind::LeftCurlyBracket => {
+                open.push((TokenKind::RightCurlyBracket, depth + dots + 1))
+            }
+            TokenKind::LeftSquareBracket => {
+                open.push((TokenKind::RightSquareBracket, depth + dots + 1))
+            }
+            kind if kind == closer => drop(open.pop()),
+            TokenKind::Comma | TokenKind::Dot => {}
+            TokenKind::Newline if open.is_empty() => {}
+            _ => continue,
+        }
+        dots = if token.kind() == TokenKind::Dot { dots + 1 } else { 0 };
+        values += 1;
+        if depth + dots > MAX_DEPTH {
+            return Err(too_deep(token.span().start()));
+        }
+        if values > MAX_VALUES {
+            return Err(too_many_values(token.span().start()));
+        }
+    }
+    Ok(())
 }
 
 /// Quotes a server's table header, which is how a name defined twice shows. Any other line may

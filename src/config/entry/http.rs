@@ -33,7 +33,10 @@ fn url(item: &Item<'_>) -> Result<String, Problem> {
     let url = item.text()?;
     match Url::parse(&url) {
         Ok(_) => Ok(url),
-        Err(error) => Err(item.must_be(&format!("an http or https URL: {error}")).caused_by(error)),
+        Err(error) => {
+            let message = format!("{} is not usable: {error}", item.name());
+            Err(Problem::invalid(item.node.offset, message).caused_by(error))
+        }
     }
 }
 

@@ -128,9 +128,10 @@ fn variable_name<'a>(variable: &Item<'a>) -> Result<&'a str, Problem> {
 
 fn variable_value(variable: &Item<'_>) -> Result<String, Problem> {
     let context = variable.context;
-    // Where nothing shows the host, a value that is only `$NAME` is most likely Gemini CLI's.
+    // A value that is only `$NAME` was most likely copied from a Gemini CLI file.
+    let guessing = matches!(context.dialect, None | Some(Dialect::Windsurf | Dialect::Cline));
     let bare = variable.node.scalar().and_then(|text| text.strip_prefix('$'));
-    if let Some(name) = bare.filter(|name| context.dialect.is_none() && is_name(name)) {
+    if let Some(name) = bare.filter(|name| guessing && is_name(name)) {
         match context.variable(name) {
             Some(value) => return context.variables.charge(value.len()).map(|()| value),
             None => variable.warn(

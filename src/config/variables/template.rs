@@ -103,6 +103,7 @@ fn braced(inside: &str) -> Option<Piece<'_>> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -116,6 +117,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
         #[test]
         fn the_spellings_add_up_to_the_string(text in r"(\$|\{|\}|:-|env:|file:|A|語| ){0,24}") {
             prop_assert_eq!(pieces(&text, ALL).map(|(_, spelling)| spelling).collect::<String>(), text);

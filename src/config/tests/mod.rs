@@ -1,0 +1,64 @@
+//! Compares what a file yields with the same servers built in code.
+
+mod hosts;
+mod keys;
+mod saving;
+mod timeouts;
+mod variables;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::{Config, Format, Loader};
+use crate::settings::Settings;
+use crate::{Host, Server};
+
+const TOKEN: &str = "token-from-the-environment";
+
+fn loader() -> Loader {
+    Loader::new().host(Host::default().variables(|name| {
+        let value = match name {
+            "TOKEN" => TOKEN,
+            "PORT" => "8080",
+            "EMPTY" => "",
+            "TRICK" => "${TOKEN}",
+            "input:api-key" => "key-from-an-input",
+            "MCP_INPUT_OTHER_KEY" => "key-from-a-variable",
+            _ => return None,
+        };
+        Some(value.to_owned())
+    }))
+}
+
+fn samples() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/config/samples")
+}
+
+fn seconds(seconds: f64) -> Duration {
+    Duration::from_secs_f64(seconds)
+}
+
+/// A file with one entry, named `s`, that shows no host.
+fn entry(json: &str) -> Config {
+    loader().format(Format::Json).parse(&format!(r#"{{"mcpServers": {{"s": {json}}}}}"#)).unwrap()
+}
+
+/// Leaves out the list of secrets, which has tests of its own.
+fn settings(server: &Server) -> Settings {
+    Settings { secrets: Vec::new(), ..server.settings.clone() }
+}
+
+fn all_settings(config: &Config) -> Vec<Settings> {
+    config.entries().iter().map(|entry| settings(entry.server().unwrap())).collect()
+}
+
+#[track_caller]
+fn assert_lists<const N: usize>(config: &Config, expected: [(&str, Server); N]) {
+    assert_eq!(config.warnings(), []);
+    assert_eq!(all_settings(config), all_settings(&Config::from_iter(expected)));
+}
+
+#[track_caller]
+fn assert_reads(json: &str, expected: Server) {
+    assert_lists(&entry(json), [("s", expected)]);
+}
