@@ -47,6 +47,14 @@ fn common_slips_in_json_come_with_their_remedy() {
 }
 
 #[test]
+fn a_no_break_space_that_breaks_the_syntax_is_pointed_out() {
+    for text in ["model\u{A0}= 1", "model:\u{A0}any\nmcp_servers: {}"] {
+        let error = loader().parse(text).unwrap_err();
+        assert!(error.message().contains("no-break spaces"), "{error}");
+    }
+}
+
+#[test]
 fn a_toml_table_defined_twice_is_named() {
     let error =
         loader().parse("[mcp_servers.notes]\ncommand = 'a'\n[mcp_servers.notes]").unwrap_err();

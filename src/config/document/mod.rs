@@ -156,6 +156,21 @@ fn syntax_error(format: &str, offset: usize, cause: &str) -> Problem {
     Problem::new(ConfigErrorKind::Syntax, format!("invalid {format}: {cause}")).at(offset)
 }
 
+/// Points out a no-break space, which looks like the plain one that TOML and YAML need.
+#[cfg(any(feature = "toml", feature = "yaml"))]
+fn spacing_hint(text: &str) -> &'static str {
+    use text::NO_BREAK_SPACE;
+    let pasted = [':', '=', '-'].iter().any(|sign| {
+        text.contains(&format!("{sign}{NO_BREAK_SPACE}"))
+            || text.contains(&format!("{NO_BREAK_SPACE}{sign}"))
+    });
+    if pasted {
+        "; the file has no-break spaces (U+00A0): replace them with plain ones"
+    } else {
+        ""
+    }
+}
+
 fn too_deep(offset: usize) -> Problem {
     let message = format!("the file is nested more than {MAX_DEPTH} levels deep");
     Problem::new(ConfigErrorKind::TooLarge, message).at(offset)

@@ -6,7 +6,7 @@ use std::path::Path;
 
 /// Hosts keep history in their settings files, which grow to a few megabytes.
 pub(in crate::config) const MAX_FILE_BYTES: usize = 16 * 1024 * 1024;
-const NO_BREAK_SPACE: char = '\u{A0}';
+pub(super) const NO_BREAK_SPACE: char = '\u{A0}';
 
 /// Fails with `FileTooLarge` past the limit, without reading further.
 pub(in crate::config) fn read_file(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
@@ -41,7 +41,15 @@ fn normalize(text: &str) -> String {
     // Some tools end a file with Ctrl-Z, or pad it with zeros.
     let text = text.trim_start_matches('\u{FEFF}').trim_end_matches(['\u{1A}', '\0']);
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text = without_code_fence(&text).unwrap_or(text);
     if text.contains(NO_BREAK_SPACE) { with_plain_indentation(&text) } else { text }
+}
+
+/// Blanks the Markdown fence around a snippet, so that its lines keep their numbers.
+fn without_code_fence(text: &str) -> Option<String> {
+    let (before, fenced) = text.split_at(text.len() - text.trim_start().len());
+    let inside = fenced.strip_prefix("```")?.trim_end().strip_suffix("```")?;
+    Some(format!("{before}{}", &inside[inside.find('\n')?..]))
 }
 
 /// Text copied from a web page is often indented with no-break spaces, which YAML would take for

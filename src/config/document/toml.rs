@@ -6,7 +6,8 @@ use toml_parser::Source;
 use toml_parser::lexer::TokenKind;
 
 use super::{
-    Field, MAX_DEPTH, MAX_VALUES, Node, Problem, Value, syntax_error, too_deep, too_many_values,
+    Field, MAX_DEPTH, MAX_VALUES, Node, Problem, Value, spacing_hint, syntax_error, too_deep,
+    too_many_values,
 };
 use crate::config::error::quoted;
 
@@ -60,7 +61,7 @@ fn explain(text: &str, error: &Error) -> Problem {
         }
         _ => error.message().to_owned(),
     };
-    syntax_error("TOML", offset, &cause)
+    syntax_error("TOML", offset, &(cause + spacing_hint(text)))
 }
 
 fn convert_table(table: DeTable<'_>, depth: usize) -> Result<Value, Problem> {

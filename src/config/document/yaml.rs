@@ -5,8 +5,8 @@ use std::collections::{HashMap, HashSet};
 use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError};
 
 use super::{
-    Field, MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES, Node, Problem, Value, syntax_error, too_deep,
-    too_many_values,
+    Field, MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES, Node, Problem, Value, spacing_hint, syntax_error,
+    too_deep, too_many_values,
 };
 use crate::config::ConfigErrorKind;
 
@@ -16,17 +16,17 @@ const MAX_COPIED_BYTES: usize = MAX_FILE_BYTES;
 pub(super) fn parse(text: &str) -> Result<Node, Problem> {
     let mut builder = Builder::default();
     for event in Parser::new_from_str(text) {
-        let (event, span) = event.map_err(|error| explain(&error))?;
+        let (event, span) = event.map_err(|error| explain(text, &error))?;
         builder.accept(event, span.start.byte_offset().unwrap_or_default())?;
     }
     Ok(builder.root.unwrap_or(Node { offset: 0, value: Value::Null }))
 }
 
-fn explain(error: &ScanError) -> Problem {
+fn explain(text: &str, error: &ScanError) -> Problem {
     let offset = error.marker().byte_offset().unwrap_or_default();
     match error.kind() {
         ErrorKind::RecursionLimitExceeded => too_deep(offset),
-        _ => syntax_error("YAML", offset, &error.info()),
+        _ => syntax_error("YAML", offset, &(error.info() + spacing_hint(text))),
     }
 }
 

@@ -47,7 +47,9 @@ fn headers(mut server: Server, table: &mut Table<'_>) -> Result<Server, Problem>
     })?;
     for item in table.take_all(&["http_headers", "headers"]) {
         for header in item.table()?.into_items() {
-            server = server.header(header_name(&header)?, header.text_in(Slot::Header)?.trim());
+            // A `Bearer` pasted from a web page may have a no-break space after it.
+            let value = header.text_in(Slot::Header)?.replace('\u{A0}', " ");
+            server = server.header(header_name(&header)?, value.trim());
         }
     }
     for item in table.take_all(&["env_http_headers"]) {

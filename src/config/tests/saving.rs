@@ -92,6 +92,19 @@ fn indentation_pasted_from_a_web_page_changes_nothing() {
 }
 
 #[test]
+fn a_markdown_fence_changes_nothing() {
+    assert_all_read_the_same(|text, _| format!("\n```text\n{text}```\n").into());
+}
+
+#[test]
+fn a_no_break_space_in_a_header_is_a_space() {
+    assert_reads(
+        "{\"url\": \"http://a\", \"headers\": {\"Authorization\": \"Bearer\u{A0}x\"}}",
+        Server::http("http://a").header("Authorization", "Bearer x"),
+    );
+}
+
+#[test]
 fn the_format_is_recognised_without_an_extension() {
     for name in SAMPLES {
         let path = samples().join(name);
