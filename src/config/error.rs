@@ -10,8 +10,8 @@ use crate::printable::{printable, shortened};
 
 /// How much of a name or key a message repeats. Real ones are far shorter.
 const MAX_QUOTED_CHARS: usize = 100;
-/// Out of 2. Two names that are less alike only share a few letters by chance.
-const LEAST_LIKENESS: f64 = 1.1;
+/// Out of 3. Two names that are less alike only share a few letters by chance.
+const LEAST_LIKENESS: f64 = 1.55;
 
 /// Why a file, or one entry of it, cannot be used.
 ///
@@ -191,7 +191,9 @@ pub(super) fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) 
     let name = plain(name);
     let likeness = |known: &str| {
         let known = plain(known);
-        strsim::jaro_winkler(&name, &known) + strsim::normalized_damerau_levenshtein(&name, &known)
+        // Few edits count most, and a shared start settles the rest.
+        2.0 * strsim::normalized_damerau_levenshtein(&name, &known)
+            + strsim::jaro_winkler(&name, &known)
     };
     let scored = known.into_iter().map(|known| (likeness(known), known));
     let best = scored.reduce(|best, next| if next.0 > best.0 { next } else { best })?;

@@ -122,6 +122,7 @@ fn one_bad_entry_fails_alone_and_says_why() {
             r#"{"command": "run", "tools": {"exclude": ["[a"]}}"#,
             "`tools.exclude` must be a list of globs",
         ),
+        (r#"{"command": "run", "tools": true}"#, "`tools` must be a map"),
         (r#"{"type": "ws", "url": "wss://example.com"}"#, "`type` `ws` is not supported"),
         (r#"{"url": "example.com/mcp"}"#, "`url` is not usable"),
         (

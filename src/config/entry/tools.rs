@@ -1,6 +1,6 @@
 //! The keys that choose a server's tools.
 
-use super::item::Item;
+use super::item::{Item, parse_flag};
 use super::table::Table;
 use crate::config::error::Problem;
 use crate::server::Server;
@@ -19,6 +19,9 @@ pub(super) fn read(mut server: Server, table: &mut Table<'_>) -> Result<Server, 
             tools.ignore(&["resources", "prompts"]);
             server = codex_tools(server, &mut tools)?;
             tools.finish();
+        }
+        Some(item) if item.node.scalar().and_then(parse_flag).is_some() => {
+            return Err(item.must_be("a map with `include` or `exclude`"));
         }
         list => includes.extend(list),
     }

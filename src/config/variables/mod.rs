@@ -7,7 +7,9 @@ use std::collections::HashMap;
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 use std::{fs, io};
 
-pub(super) use template::{Piece, Syntax, is_name, pieces};
+#[cfg(any(feature = "stdio", feature = "http"))]
+pub(super) use template::is_name;
+pub(super) use template::{Piece, Syntax, pieces};
 
 use super::document::{self, MAX_FILE_BYTES, Node};
 use super::error::{ConfigErrorKind, Problem, quoted};
