@@ -11,6 +11,8 @@ mod clock;
 #[cfg(feature = "runtime")]
 pub mod config;
 #[cfg(feature = "runtime")]
+mod error;
+#[cfg(feature = "runtime")]
 pub mod fleet;
 #[cfg(fuzzing)]
 #[doc(hidden)]
@@ -26,11 +28,15 @@ mod protocol;
 #[cfg(feature = "runtime")]
 mod server;
 #[cfg(feature = "runtime")]
+mod session;
+#[cfg(feature = "runtime")]
 mod settings;
 #[cfg(feature = "runtime")]
 mod storage;
 #[cfg(feature = "testkit")]
 pub mod testkit;
+#[cfg(feature = "runtime")]
+mod tether;
 #[cfg(feature = "runtime")]
 mod transports;
 
@@ -38,15 +44,16 @@ pub use policy::{Failure, FailureKind, Policy};
 pub use states::{State, Status};
 #[cfg(feature = "runtime")]
 pub use {
-    config::*,
+    config::{Config, ConfigError},
+    error::{Delivery, Error, ErrorKind},
     fleet::*,
     host::Host,
     protocol::*,
     server::Server,
+    session::{CallOptions, Cancellation, ServerInfo, ServerRequest},
     settings::{Identity, ProtocolMode},
+    tether::{Event, Events, Reference, Tether},
     transports::{Inbox, Outgoing, Transport, TransportKind},
 };
 #[cfg(feature = "http")]
 pub use {settings::http::*, transports::http::*};
-#[cfg(feature = "stdio")]
-pub use {settings::stdio::*, transports::stdio::*};

@@ -1,5 +1,6 @@
 //! What a host says about itself, once for all of its servers.
 
+mod handlers;
 #[cfg(feature = "http")]
 mod http;
 #[cfg(feature = "oauth")]
@@ -9,7 +10,10 @@ mod stdio;
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
-use crate::settings::{StateDir, Surroundings};
+use crate::{
+    session::Client,
+    settings::{StateDir, Surroundings},
+};
 
 /// The program that uses the servers: its name, its handlers, and its hooks into the transports.
 ///
@@ -20,6 +24,7 @@ pub struct Host(Arc<Parts>);
 
 #[derive(Clone, Default)]
 pub(crate) struct Parts {
+    pub client: Arc<Client>,
     pub surroundings: Surroundings,
     #[cfg(feature = "stdio")]
     pub stdio: crate::transports::stdio::Hooks,
@@ -28,6 +33,12 @@ pub(crate) struct Parts {
 }
 
 impl Host {
+    /// A host that gives servers this name and version. The default gives this library's.
+    pub fn new(name: impl Into<String>, version: impl Into<String>) -> Self {
+        Self::default()
+            .with_client(|client| (client.name, client.version) = (name.into(), version.into()))
+    }
+
     /// Keeps the process ledger, tokens and the tool cache here, not in the user's state directory.
     pub fn state_dir(self, directory: impl Into<PathBuf>) -> Self {
         self.with(|parts| parts.surroundings.state_dir = StateDir::At(directory.into()))
@@ -63,6 +74,9 @@ impl Host {
 
 impl fmt::Debug for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Host").field("surroundings", &self.0.surroundings).finish_non_exhaustive()
+        f.debug_struct("Host")
+            .field("name", &self.0.client.name)
+            .field("surroundings", &self.0.surroundings)
+            .finish_non_exhaustive()
     }
 }

@@ -83,7 +83,7 @@ pub enum FailureKind {
 impl Failure {
     /// A failure that renders as `message`.
     ///
-    /// Control characters are escaped, and the text is cut at 4,096 characters.
+    /// The text is cut at 4,096 characters, and its control characters are then escaped.
     pub fn new(kind: FailureKind, message: impl AsRef<str>) -> Self {
         let message = printable(shortened(message.as_ref(), MAX_MESSAGE_CHARACTERS));
         Self(Arc::new(Details { kind, message, retry_after: None, source: None }))

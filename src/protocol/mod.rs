@@ -1,7 +1,26 @@
 //! JSON-RPC and MCP messages.
 
+mod inbound;
+pub(crate) mod json;
+mod mirror;
+mod notice;
+mod outbound;
+mod pages;
+mod repair;
 mod revision;
 mod rpc_error;
+mod tool;
+mod views;
 
+pub(crate) use inbound::{Message, Outcome, our_id, read_frame};
+pub(crate) use mirror::{Mirrored, header_value};
+pub use notice::{LogLevel, Notice, NoticeKind};
+pub(crate) use outbound::{Draft, members_of, notification, response};
+pub(crate) use pages::{List, Pages};
 pub use revision::Revision;
 pub use rpc_error::RpcError;
+pub use tool::Tool;
+pub use views::{
+    Completion, Content, Progress, Prompt, PromptMessage, PromptResult, Resource, ResourceResult,
+    ResourceTemplate, ToolResult,
+};

@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use crate::{
     clock::Clock,
     host::Host,
-    policy::Failure,
+    policy::{Failure, Policy},
     settings::{Identity, Secrets, Settings},
     transports::{Connector, Context, Factory, Inbox, Transport},
 };
@@ -96,6 +96,17 @@ impl Server {
             surroundings: self.host_or_default().parts().surroundings.clone(),
             secrets,
             clock: Clock::new(),
+        }
+    }
+
+    /// Recycling frees a process, and a remote server has none here.
+    pub(crate) fn lifecycle_policy(&self) -> Policy {
+        match self.reach {
+            #[cfg(feature = "http")]
+            Reach::Http => {
+                Policy { idle_timeout: None, max_lifetime: None, ..self.settings.policy }
+            }
+            _ => self.settings.policy,
         }
     }
 

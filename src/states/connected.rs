@@ -43,13 +43,13 @@ impl<S> Connected<S> {
     pub fn probe_at(&self, last_answer: Option<Instant>) -> Instant {
         let interval = self.ledger.policy.keepalive_interval;
         let wait = if self.proven { interval } else { interval.min(PROOF_WITHIN) };
-        after(last_answer.unwrap_or(self.since), wait)
+        after(self.within_session(last_answer), wait)
     }
 
     /// When and why to recycle if no call is in flight, given when the last one ended.
     pub fn recycle_at(&self, last_call_end: Option<Instant>) -> Option<(Instant, RecycleReason)> {
         let policy = &self.ledger.policy;
-        let idle_since = last_call_end.unwrap_or(self.since);
+        let idle_since = self.within_session(last_call_end);
         let idle = policy.idle_timeout.map(|limit| (after(idle_since, limit), RecycleReason::Idle));
         let aged =
             policy.max_lifetime.map(|limit| (after(self.since, limit), RecycleReason::Lifetime));
@@ -95,6 +95,7 @@ impl<S> Connected<S> {
     }
 
     /// Shuts down.
+    #[must_use = "the session must be closed"]
     pub fn stop(self, now: Instant) -> (Stopped, S) {
         (Stopped::begin(now), self.session)
     }
@@ -102,6 +103,11 @@ impl<S> Connected<S> {
     /// This state, as plain data.
     pub fn status(&self) -> Status {
         Status { proven: self.proven, ..self.ledger.status(State::Connected, self.since) }
+    }
+
+    /// What happened in an earlier session does not count against this one.
+    fn within_session(&self, at: Option<Instant>) -> Instant {
+        at.map_or(self.since, |at| at.max(self.since))
     }
 }
 

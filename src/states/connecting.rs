@@ -15,6 +15,7 @@ pub struct Connecting {
     trigger: Trigger,
     /// The host asked to reconnect after this attempt had started.
     request_kept: bool,
+    from_parked: bool,
 }
 
 /// What began an attempt.
@@ -46,7 +47,16 @@ impl Connecting {
             ledger.next_request_at = Some(after(starts_at, ledger.initial_backoff()));
         }
         ledger.attempts = ledger.attempts.saturating_add(1);
-        Self { ledger, since: now, starts_at, trigger, request_kept: false }
+        Self { ledger, since: now, starts_at, trigger, request_kept: false, from_parked: false }
+    }
+
+    pub(super) fn begin_from_parked(ledger: Ledger, trigger: Trigger, now: Instant) -> Self {
+        Self { from_parked: true, ..Self::begin(ledger, trigger, now) }
+    }
+
+    /// Whether the server was parked just before. A call then waits for this one attempt only.
+    pub fn wakes_parked_server(&self) -> bool {
+        self.from_parked
     }
 
     /// When to start. Attempts that the host asks for are one initial backoff apart.

@@ -81,6 +81,6 @@ impl Parked {
         let mut ledger = self.ledger;
         let retries = if ledger.has_connected() { 0 } else { ledger.policy.max_initial_retries };
         ledger.start_afresh(retries);
-        Connecting::begin(ledger, trigger, now)
+        Connecting::begin_from_parked(ledger, trigger, now)
     }
 }

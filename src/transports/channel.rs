@@ -89,6 +89,11 @@ pub(crate) trait Channel: Send + Sync {
         Box::pin(async {})
     }
 
+    /// Adds what the transport knows about a server that has gone silent.
+    fn explain(&self, failure: Failure) -> Failure {
+        failure
+    }
+
     /// Another way to try, with a fresh inbox, after negotiation was refused by a server that is
     /// not a stateless one. Never asked after a timeout.
     fn fallback(&self, _attempt: Attempt) -> Option<Opening> {

@@ -1,0 +1,172 @@
+//! Why a host's call failed, and what became of it.
+
+use std::{fmt, sync::Arc};
+
+use crate::{
+    policy::{Failure, FailureKind},
+    printable::printable,
+    protocol::RpcError,
+};
+
+/// A failed call, or a server that cannot be connected.
+///
+/// It renders as one line that names the cause. It holds no secret and no control character.
+#[derive(Clone, Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    delivery: Delivery,
+    message: Arc<str>,
+    cause: Option<Cause>,
+}
+
+#[derive(Clone, Debug)]
+enum Cause {
+    Failure(Failure),
+    Rpc(Arc<RpcError>),
+}
+
+/// What became of a failed call. It displays as `not_run`, `unknown` or `answered`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Delivery {
+    /// The server cannot have run it. It is safe to make again.
+    NotRun,
+    /// It may have run.
+    Unknown,
+    /// The server replied with a JSON-RPC error.
+    Answered,
+}
+
+/// Where a call came to grief.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The server's settings can never work.
+    InvalidSettings,
+    /// The call's arguments cannot be sent.
+    InvalidArguments,
+    /// The fleet has no such server.
+    UnknownServer,
+    /// The fleet has no such tool, or a filter hides it.
+    UnknownTool,
+    /// The server is parked; [`Error::failure`] says why.
+    Parked,
+    /// The server has been shut down.
+    Stopped,
+    /// Too many calls are running and waiting.
+    Overloaded,
+    /// The call's time ran out.
+    Timeout,
+    /// The connection or the exchange failed; [`Error::failure`] says how.
+    Connection,
+    /// A stateless server asked for input, and the host has no handler for it or the handler failed.
+    InputRefused,
+    /// The server replied with an error: see [`Error::rpc`].
+    Rpc,
+}
+
+impl Delivery {
+    /// The name in snake case.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::NotRun => "not_run",
+            Self::Unknown => "unknown",
+            Self::Answered => "answered",
+        }
+    }
+}
+
+impl fmt::Display for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl Error {
+    /// A call that was not run.
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self {
+            kind,
+            delivery: Delivery::NotRun,
+            message: printable(message.into()).into(),
+            cause: None,
+        }
+    }
+
+    /// A call that was not run, in the failure's own words.
+    pub(crate) fn failed(kind: ErrorKind, failure: Failure) -> Self {
+        Self::new(kind, failure.as_str()).because(failure)
+    }
+
+    pub(crate) fn connection(failure: Failure) -> Self {
+        Self::failed(ErrorKind::Connection, failure)
+    }
+
+    /// The server replied, with something that cannot be used.
+    pub(crate) fn malformed(message: impl AsRef<str>) -> Self {
+        Self::connection(Failure::new(FailureKind::Malformed, message)).may_have_run(true)
+    }
+
+    pub(crate) fn stopped() -> Self {
+        Self::new(ErrorKind::Stopped, "the server has been shut down")
+    }
+
+    pub(crate) fn answered(error: RpcError) -> Self {
+        let message = format!("the server answered with an error: {error}");
+        let cause = Some(Cause::Rpc(Arc::new(error)));
+        Self { delivery: Delivery::Answered, cause, ..Self::new(ErrorKind::Rpc, message) }
+    }
+
+    pub(crate) fn because(self, failure: Failure) -> Self {
+        Self { cause: Some(Cause::Failure(failure)), ..self }
+    }
+
+    /// Delivery only moves forward.
+    pub(crate) fn may_have_run(mut self, may_have: bool) -> Self {
+        if may_have && self.delivery == Delivery::NotRun {
+            self.delivery = Delivery::Unknown;
+        }
+        self
+    }
+
+    /// Where the call came to grief.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Whether the call may have run.
+    pub fn delivery(&self) -> Delivery {
+        self.delivery
+    }
+
+    /// What went wrong with the server or the connection.
+    pub fn failure(&self) -> Option<&Failure> {
+        match &self.cause {
+            Some(Cause::Failure(failure)) => Some(failure),
+            _ => None,
+        }
+    }
+
+    /// The server's error reply, with known secrets scrubbed.
+    pub fn rpc(&self) -> Option<&RpcError> {
+        match &self.cause {
+            Some(Cause::Rpc(error)) => Some(error),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(match self.cause.as_ref()? {
+            Cause::Failure(failure) => failure,
+            Cause::Rpc(error) => &**error,
+        })
+    }
+}

@@ -1,0 +1,166 @@
+//! Reading JSON-RPC as real servers write it.
+
+use std::borrow::Cow;
+
+use serde_json::{Value, value::RawValue};
+
+use super::{
+    RpcError,
+    json::{self, Text},
+    repair::repaired,
+};
+
+/// One message from a server.
+#[derive(Debug)]
+pub(crate) enum Message<'a> {
+    /// `id` is `None` if it cannot be one of ours.
+    Reply {
+        id: Option<u64>,
+        outcome: Outcome<'a>,
+    },
+    Request {
+        id: &'a RawValue,
+        method: Cow<'a, str>,
+        params: Option<&'a RawValue>,
+    },
+    Notification {
+        method: Cow<'a, str>,
+        params: Option<&'a RawValue>,
+    },
+}
+
+#[derive(Debug)]
+pub(crate) enum Outcome<'a> {
+    Result(&'a RawValue),
+    Error(RpcError),
+    /// What is wrong with it, as the end of a sentence about the reply.
+    Unreadable(&'static str),
+}
+
+const TOO_DEEP: &str = "is nested more than 127 levels deep";
+
+/// Shows `visit` each message in one line, body or event. False if there is none.
+pub(crate) fn read_frame(frame: &[u8], mut visit: impl FnMut(Message<'_>)) -> bool {
+    let text = repaired(frame);
+    let mut read = |json: &str| Envelope::open(json).and_then(Envelope::message).map(&mut visit);
+    match text.as_bytes().first() {
+        Some(b'{') => read(&text).is_some(),
+        Some(b'[') => {
+            let batch: Vec<&RawValue> = serde_json::from_str(&text).unwrap_or_default();
+            let objects = batch.into_iter().filter(|item| json::is_object(item));
+            objects.filter_map(|item| read(item.get())).count() > 0
+        }
+        _ => false,
+    }
+}
+
+/// One of our ids or progress tokens, even if the server has made a string or a float of it.
+pub(crate) fn our_id(id: &RawValue) -> Option<u64> {
+    let digits = id.get().trim_matches('"');
+    digits.strip_suffix(".0").unwrap_or(digits).parse().ok()
+}
+
+#[derive(Default)]
+struct Envelope<'a> {
+    says_jsonrpc: bool,
+    has_foreign_member: bool,
+    id: Option<&'a RawValue>,
+    method: Option<&'a RawValue>,
+    params: Option<&'a RawValue>,
+    result: Option<&'a RawValue>,
+    error: Option<&'a RawValue>,
+}
+
+impl<'a> Envelope<'a> {
+    fn open(text: &'a str) -> Option<Self> {
+        let mut envelope = Self::default();
+        let is_object = json::for_each_member(text, |key, value| {
+            let present = Some(value).filter(|value| !json::is_null(value));
+            match key {
+                "jsonrpc" => envelope.says_jsonrpc = true,
+                "id" => envelope.id = present,
+                "method" => envelope.method = present,
+                "params" => envelope.params = present,
+                "result" => envelope.result = Some(value),
+                "error" => envelope.error = present,
+                _ => envelope.has_foreign_member = true,
+            }
+        });
+        is_object.then_some(envelope)
+    }
+
+    fn message(self) -> Option<Message<'a>> {
+        // A line of a JSON log may well have an `id`, a `method` or an `error`.
+        let is_reply = self.result.is_some_and(json::is_object);
+        if !self.says_jsonrpc && self.has_foreign_member && !is_reply {
+            return None;
+        }
+        let Some(method) = self.method else {
+            let is_message = self.id.is_some() || (self.says_jsonrpc && self.error.is_some());
+            let id = self.id.and_then(our_id);
+            return is_message.then(|| Message::Reply { id, outcome: self.outcome() });
+        };
+        let (Text(method), params) = (json::parse(method)?, self.params);
+        Some(match self.id {
+            Some(id) => Message::Request { id, method, params },
+            None => Message::Notification { method, params },
+        })
+    }
+
+    fn outcome(&self) -> Outcome<'a> {
+        match (self.error, self.result) {
+            (Some(error), _) => match json::parse::<Value>(error) {
+                Some(error) => Outcome::Error(RpcError::from_value(error)),
+                None => Outcome::Unreadable("holds an error that cannot be read"),
+            },
+            (None, Some(result)) if json::is_too_deep(result) => Outcome::Unreadable(TOO_DEEP),
+            (None, Some(result)) => Outcome::Result(result),
+            (None, None) => Outcome::Unreadable("has neither a result nor an error"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(frame: &str) -> Vec<String> {
+        let mut seen = Vec::new();
+        let any = read_frame(frame.as_bytes(), |message| {
+            seen.push(match message {
+                Message::Reply { id, outcome: Outcome::Result(result) } => {
+                    format!("{id:?} {result}")
+                }
+                Message::Reply { id, outcome: Outcome::Error(error) } => format!("{id:?} {error}"),
+                Message::Reply { id, outcome: Outcome::Unreadable(_) } => format!("{id:?} broken"),
+                Message::Request { id, method, .. } => format!("{method} {id}"),
+                Message::Notification { method, .. } => method.into_owned(),
+            });
+        });
+        assert_eq!(any, !seen.is_empty());
+        seen
+    }
+
+    #[test]
+    fn replies_are_read_however_the_rules_are_bent() {
+        assert_eq!(read(r#"{"id":"7","result":{},"error":null}"#), ["Some(7) {}"]);
+        assert_eq!(read(r#"{"id":7.0,"result":null,"error":"no"}"#), ["Some(7) no (code -32603)"]);
+        assert_eq!(read(r#"{"jsonrpc":"2.0","id":7}"#), ["Some(7) broken"]);
+    }
+
+    #[test]
+    fn each_message_of_an_array_is_read() {
+        let frame =
+            r#"[{"id":1,"method":"ping"}, 5, {"method":"note","id":null}, {"id":1,"result":2}]"#;
+        assert_eq!(read(frame), ["ping 1", "note", "Some(1) 2"]);
+    }
+
+    #[test]
+    fn json_logs_are_noise_even_with_one_of_our_ids() {
+        for line in
+            [r#"{"level":"warn","id":1,"error":"disk"}"#, r#"{"method":"GET","ms":1}"#, "{}", "42"]
+        {
+            assert_eq!(read(line), [""; 0], "{line}");
+        }
+    }
+}

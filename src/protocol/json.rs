@@ -1,0 +1,135 @@
+//! Looking into raw JSON without building a tree.
+
+use std::{borrow::Cow, fmt};
+
+use memchr::{memchr2, memchr2_iter};
+use serde::{
+    Deserialize, Deserializer as _,
+    de::{MapAccess, Visitor},
+};
+use serde_json::{Deserializer, value::RawValue};
+
+/// The deepest nesting that serde_json reads into a `Value`.
+pub(crate) const MAX_DEPTH: usize = 127;
+
+/// A string that is borrowed unless it holds an escape.
+#[derive(Deserialize)]
+pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
+
+/// Shows `visit` each member of an object. False if `json` is anything but one valid object.
+pub(super) fn for_each_member<'a>(json: &'a str, visit: impl FnMut(&str, &'a RawValue)) -> bool {
+    struct Members<F>(F);
+
+    impl<'a, F: FnMut(&str, &'a RawValue)> Visitor<'a> for Members<F> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<(), A::Error> {
+            while let Some((Text(key), value)) = map.next_entry()? {
+                self.0(&key, value);
+            }
+            Ok(())
+        }
+    }
+
+    let mut reader = Deserializer::from_str(json);
+    reader.deserialize_map(Members(visit)).and_then(|()| reader.end()).is_ok()
+}
+
+/// The named members of an object. One that is `null` counts as missing.
+pub(crate) fn members<'a, const N: usize>(
+    object: &'a RawValue,
+    keys: [&str; N],
+) -> [Option<&'a RawValue>; N] {
+    let mut found = [None; N];
+    for_each_member(object.get(), |key, value| {
+        if let Some(index) = keys.iter().position(|wanted| *wanted == key) {
+            found[index] = Some(value).filter(|value| !is_null(value));
+        }
+    });
+    found
+}
+
+pub(crate) fn member<'a>(object: &'a RawValue, key: &str) -> Option<&'a RawValue> {
+    members(object, [key])[0]
+}
+
+pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a RawValue) -> Option<T> {
+    serde_json::from_str(json.get()).ok()
+}
+
+/// A member, if it is there and has the right type.
+pub(crate) fn field<'a, T: Deserialize<'a>>(object: &'a RawValue, key: &str) -> Option<T> {
+    parse(member(object, key)?)
+}
+
+pub(crate) fn is_null(json: &RawValue) -> bool {
+    json.get() == "null"
+}
+
+pub(crate) fn is_object(json: &RawValue) -> bool {
+    json.get().starts_with('{')
+}
+
+/// A copy that fits on one line. In valid JSON, CR and LF stand only between tokens.
+pub(crate) fn owned_line(json: &RawValue) -> Box<RawValue> {
+    if memchr2(b'\r', b'\n', json.get().as_bytes()).is_none() {
+        return json.to_owned();
+    }
+    RawValue::from_string(json.get().replace(['\r', '\n'], "")).unwrap_or_else(|_| json.to_owned())
+}
+
+/// Whether a host could not turn this into a `Value`, or a reader of ours would run out of stack.
+pub(crate) fn is_too_deep(json: &RawValue) -> bool {
+    let mut rest = json.get().as_bytes();
+    if rest.len() <= 2 * MAX_DEPTH || memchr2_iter(b'{', b'[', rest).nth(MAX_DEPTH).is_none() {
+        return false;
+    }
+    let mut depth = 0;
+    while let Some((byte, after)) = rest.split_first() {
+        rest = after;
+        match byte {
+            b'{' | b'[' if depth == MAX_DEPTH => return true,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' => depth -= 1,
+            b'"' => rest = after_string(rest),
+            _ => {}
+        }
+    }
+    false
+}
+
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    while let Some(at) = memchr2(b'"', b'\\', rest) {
+        if rest[at] == b'"' {
+            return &rest[at + 1..];
+        }
+        rest = rest.get(at + 2..).unwrap_or_default();
+    }
+    &[]
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn too_deep_means_exactly_what_serde_json_cannot_read() {
+        for depth in [1, MAX_DEPTH, MAX_DEPTH + 1, 100_000] {
+            let text = format!(r#"{}"[\"[{{"{}"#, "[".repeat(depth), "]".repeat(depth));
+            let unreadable = serde_json::from_str::<Value>(&text).is_err();
+            assert_eq!(is_too_deep(&RawValue::from_string(text).unwrap()), unreadable, "{depth}");
+        }
+    }
+
+    #[test]
+    fn a_copy_loses_line_breaks_but_not_their_escapes() {
+        let json = RawValue::from_string("{\r\n\"a\":\n\"x\\ny\"}".into()).unwrap();
+        assert_eq!(owned_line(&json).get(), r#"{"a":"x\ny"}"#);
+    }
+}

@@ -1,0 +1,106 @@
+//! Following the cursors of a list.
+
+use std::{collections::HashSet, time::Duration};
+
+use serde_json::value::RawValue;
+use tracing::warn;
+
+use super::{Draft, json};
+use crate::policy::{Failure, FailureKind, LONGEST};
+
+/// A server that invents cursors for ever must not hold an attempt until its deadline.
+const MAX_PAGES: usize = 1000;
+/// A whole list may hold this many times `max_message_bytes`.
+const MAX_MESSAGES_OF_BYTES: usize = 10;
+
+/// One of the lists that a server can offer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct List {
+    pub method: &'static str,
+    pub capability: &'static str,
+    key: &'static str,
+}
+
+impl List {
+    pub const TOOLS: Self = Self { method: "tools/list", capability: "tools", key: "tools" };
+    pub const PROMPTS: Self =
+        Self { method: "prompts/list", capability: "prompts", key: "prompts" };
+    pub const RESOURCES: Self =
+        Self { method: "resources/list", capability: "resources", key: "resources" };
+    pub const TEMPLATES: Self = Self {
+        method: "resources/templates/list",
+        capability: "resources",
+        key: "resourceTemplates",
+    };
+}
+
+/// A list, as far as it has been read.
+#[derive(Debug)]
+pub(crate) struct Pages {
+    list: List,
+    next: Option<Draft>,
+    cursors: HashSet<String>,
+    bytes_left: usize,
+    pub items: Vec<Box<RawValue>>,
+    /// The shortest `ttlMs` of any page.
+    pub fresh_for: Duration,
+    pub is_private: bool,
+}
+
+impl Pages {
+    pub fn new(list: List, max_message_bytes: usize) -> Self {
+        Self {
+            list,
+            next: Some(Draft::new(list.method)),
+            cursors: HashSet::new(),
+            bytes_left: max_message_bytes * MAX_MESSAGES_OF_BYTES,
+            items: Vec::new(),
+            fresh_for: LONGEST,
+            is_private: false,
+        }
+    }
+
+    /// The request for the next page, if there is one.
+    pub fn next_request(&mut self) -> Option<Draft> {
+        self.next.take()
+    }
+
+    pub fn is_on_first_page(&self) -> bool {
+        self.cursors.is_empty()
+    }
+
+    pub fn add(&mut self, page: &RawValue) -> Result<(), Failure> {
+        let List { method, key, .. } = self.list;
+        let [items, cursor, ttl, scope] =
+            json::members(page, [key, "nextCursor", "ttlMs", "cacheScope"]);
+        let items = items.map_or(Some(Vec::new()), json::parse::<Vec<Box<RawValue>>>);
+        let Some(items) = items.filter(|_| json::is_object(page)) else {
+            let message = format!("the server's reply to {method} has no array `{key}`");
+            return Err(Failure::new(FailureKind::Malformed, message));
+        };
+        self.items.extend(items);
+        let ttl = ttl.and_then(json::parse::<f64>).map_or(0, |milliseconds| milliseconds as u64);
+        self.fresh_for = self.fresh_for.min(Duration::from_millis(ttl));
+        self.is_private |= scope.is_some_and(|scope| scope.get() == r#""private""#);
+        self.bytes_left = self.bytes_left.saturating_sub(page.get().len());
+        if let Some(cursor) = cursor {
+            self.follow(cursor);
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, cursor: &RawValue) {
+        let method = self.list.method;
+        if !self.cursors.insert(cursor.get().to_owned()) {
+            warn!("{method} repeated a cursor; the list ends there");
+        } else if self.cursors.len() >= MAX_PAGES {
+            warn!("{method} has more than {MAX_PAGES} pages; the list ends there");
+        } else if self.bytes_left == 0 {
+            warn!(
+                "{method} exceeds {MAX_MESSAGES_OF_BYTES} times max_message_bytes; the list ends there"
+            );
+        } else {
+            self.next = Some(Draft::new(method).with("cursor", cursor));
+        }
+    }
+}

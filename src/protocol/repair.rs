@@ -1,0 +1,63 @@
+//! Turns what a server wrote into text that every JSON reader accepts.
+
+use std::borrow::Cow;
+
+use memchr::memchr;
+
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+/// The length of `\uXXXX`.
+const ESCAPE: usize = 6;
+
+/// Drops a byte order mark, and puts U+FFFD for bad UTF-8 and for each lone surrogate escape.
+pub(super) fn repaired(frame: &[u8]) -> Cow<'_, str> {
+    let frame = frame.trim_ascii();
+    let frame = frame.strip_prefix(BYTE_ORDER_MARK).unwrap_or(frame).trim_ascii_start();
+    // Checking is several times faster than the lossy conversion.
+    let mut text = str::from_utf8(frame).map_or_else(|_| String::from_utf8_lossy(frame), Cow::from);
+    let mut from = 0;
+    while let Some(at) = lone_surrogate(text.as_bytes(), from) {
+        from = at + ESCAPE;
+        text.to_mut().replace_range(at + 2..from, "fffd");
+    }
+    text
+}
+
+fn lone_surrogate(text: &[u8], mut from: usize) -> Option<usize> {
+    loop {
+        let at = from + memchr(b'\\', text.get(from..)?)?;
+        from = match code_unit(text, at) {
+            Some(0xd800..=0xdbff)
+                if matches!(code_unit(text, at + ESCAPE), Some(0xdc00..=0xdfff)) =>
+            {
+                at + 2 * ESCAPE
+            }
+            Some(0xd800..=0xdfff) => return Some(at),
+            _ => at + 2,
+        };
+    }
+}
+
+fn code_unit(text: &[u8], at: usize) -> Option<u32> {
+    let digits = text.get(at..at + ESCAPE)?.strip_prefix(b"\\u")?;
+    digits.iter().try_fold(0, |unit, digit| Some(unit * 16 + char::from(*digit).to_digit(16)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(json: &[u8]) -> String {
+        serde_json::from_str(&repaired(json)).unwrap()
+    }
+
+    #[test]
+    fn lone_surrogates_and_bad_bytes_become_the_replacement_character() {
+        assert_eq!(read(br#""\ud83d \uDE00 \ud83d\ud83d\ude00""#), "\u{fffd} \u{fffd} \u{fffd}😀");
+        assert_eq!(read(b"\xef\xbb\xbf\"caf\xe9\"\r\n"), "caf\u{fffd}");
+    }
+
+    #[test]
+    fn an_escaped_backslash_starts_no_escape() {
+        assert_eq!(read(br#""\\ud83d""#), r"\ud83d");
+    }
+}

@@ -1,0 +1,235 @@
+//! What servers list and return. Each type keeps its JSON whole, and reads from it on request.
+
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use super::json::{self, field, member};
+
+/// Declares a wrapper of one raw object, with a getter for each of the given strings.
+macro_rules! view {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $getter:ident: $key:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        pub struct $name(pub(crate) Box<RawValue>);
+
+        impl $name {
+            $(
+                $(#[$field_doc])*
+                pub fn $getter(&self) -> Option<String> {
+                    field(&self.0, $key)
+                }
+            )*
+
+            /// The server's JSON, on one line, unknown members too. This is also how it serialises.
+            pub fn json(&self) -> &RawValue {
+                &self.0
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                self.0.serialize(serializer)
+            }
+        }
+    };
+}
+
+fn items<T>(object: &RawValue, key: &str, wrap: fn(Box<RawValue>) -> T) -> Vec<T> {
+    field::<Vec<Box<RawValue>>>(object, key).into_iter().flatten().map(wrap).collect()
+}
+
+view! {
+    /// The result of a tool call. A tool's own failure is a result too: see [`Self::is_error`].
+    ToolResult {}
+}
+
+impl ToolResult {
+    /// Whether the tool reports that it failed.
+    pub fn is_error(&self) -> bool {
+        field(&self.0, "isError").unwrap_or(false)
+    }
+
+    /// The blocks of `content`.
+    pub fn content(&self) -> Vec<Content> {
+        items(&self.0, "content", Content)
+    }
+
+    /// The text of all blocks that have any, joined by line breaks.
+    pub fn text(&self) -> String {
+        #[derive(serde::Deserialize)]
+        struct Blocks {
+            content: Vec<Block>,
+        }
+        #[derive(serde::Deserialize)]
+        struct Block {
+            text: Option<String>,
+        }
+        // One pass over a well-formed result; block by block over any other.
+        let texts: Vec<_> = match json::parse::<Blocks>(&self.0) {
+            Some(blocks) => blocks.content.into_iter().filter_map(|block| block.text).collect(),
+            None => self.content().iter().filter_map(Content::text).collect(),
+        };
+        texts.into_iter().reduce(|joined, text| joined + "\n" + &text).unwrap_or_default()
+    }
+
+    /// The `structuredContent` member.
+    pub fn structured_content(&self) -> Option<&RawValue> {
+        member(&self.0, "structuredContent")
+    }
+}
+
+view! {
+    /// One block of a tool's result, of a prompt's message or of a resource.
+    Content {
+        /// Its `type`, such as `text` or `image`. The contents of a resource have none.
+        kind: "type",
+        /// Its text.
+        text: "text",
+        /// Its media type.
+        mime_type: "mimeType",
+        /// The resource that it links to or comes from.
+        uri: "uri",
+    }
+}
+
+impl Content {
+    /// The bytes of an image, a sound or a binary resource, in base64.
+    pub fn base64(&self) -> Option<String> {
+        json::members(&self.0, ["data", "blob"]).into_iter().flatten().find_map(json::parse)
+    }
+
+    /// The contents of an embedded resource.
+    pub fn resource(&self) -> Option<Self> {
+        field(&self.0, "resource").map(Self)
+    }
+}
+
+view! {
+    /// A resource that a server lists.
+    Resource {
+        /// What to read it by.
+        uri: "uri",
+        /// Its name.
+        name: "name",
+        /// Its name for people.
+        title: "title",
+        /// What it holds.
+        description: "description",
+        /// Its media type.
+        mime_type: "mimeType",
+    }
+}
+
+view! {
+    /// A family of resources that a server lists.
+    ResourceTemplate {
+        /// The RFC 6570 template of their URIs.
+        uri_template: "uriTemplate",
+        /// Its name.
+        name: "name",
+        /// Its name for people.
+        title: "title",
+        /// What they hold.
+        description: "description",
+        /// Their media type.
+        mime_type: "mimeType",
+    }
+}
+
+view! {
+    /// The result of reading a resource.
+    ResourceResult {}
+}
+
+impl ResourceResult {
+    /// The blocks of `contents`.
+    pub fn contents(&self) -> Vec<Content> {
+        items(&self.0, "contents", Content)
+    }
+}
+
+view! {
+    /// A prompt that a server lists.
+    Prompt {
+        /// What to get it by.
+        name: "name",
+        /// Its name for people.
+        title: "title",
+        /// What it is for.
+        description: "description",
+    }
+}
+
+impl Prompt {
+    /// The array that describes its arguments.
+    pub fn arguments(&self) -> Option<&RawValue> {
+        member(&self.0, "arguments")
+    }
+}
+
+view! {
+    /// A prompt, filled in.
+    PromptResult {
+        /// What it is for.
+        description: "description",
+    }
+}
+
+impl PromptResult {
+    /// Its messages, in order.
+    pub fn messages(&self) -> Vec<PromptMessage> {
+        items(&self.0, "messages", PromptMessage)
+    }
+}
+
+view! {
+    /// One message of a prompt.
+    PromptMessage {
+        /// `user` or `assistant`.
+        role: "role",
+    }
+}
+
+impl PromptMessage {
+    /// What it says.
+    pub fn content(&self) -> Option<Content> {
+        field(&self.0, "content").map(Content)
+    }
+}
+
+view! {
+    /// Suggestions for the value of an argument.
+    Completion {}
+}
+
+impl Completion {
+    /// The suggestions, best first.
+    pub fn values(&self) -> Vec<String> {
+        member(&self.0, "completion").and_then(|inner| field(inner, "values")).unwrap_or_default()
+    }
+
+    /// Whether the server has more than it sent.
+    pub fn has_more(&self) -> bool {
+        member(&self.0, "completion").and_then(|inner| field(inner, "hasMore")).unwrap_or(false)
+    }
+}
+
+view! {
+    /// A report on a call that is still running.
+    Progress {
+        /// What the server is doing.
+        message: "message",
+    }
+}
+
+impl Progress {
+    /// How much is done, in the server's own unit.
+    pub fn progress(&self) -> f64 {
+        field(&self.0, "progress").unwrap_or(0.0)
+    }
+
+    /// How much there is to do, if the server knows.
+    pub fn total(&self) -> Option<f64> {
+        field(&self.0, "total")
+    }
+}

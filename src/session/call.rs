@@ -1,0 +1,321 @@
+//! One sending of a host's call: its timeout, its progress, and the rounds that a server may ask for.
+
+use std::{borrow::Cow, fmt, future::pending, sync::Arc, time::Duration};
+
+use serde_json::{Map, Value, value::RawValue};
+use tokio::{sync::mpsc, time::sleep};
+
+use super::{
+    Deadline, Session,
+    exchange::Request,
+    table::{Reply, Role, STRIKES},
+};
+use crate::{
+    error::{Delivery, Error, ErrorKind},
+    policy::{Failure, FailureKind, LONGEST},
+    protocol::{Draft, Progress, RpcError, header_value, json, members_of},
+    transports::Ticket,
+};
+
+/// A server that keeps asking for input is looping; a real dialogue is far shorter.
+const MAX_ROUNDS: usize = 16;
+/// Reports that a slow callback has not taken yet. Later ones still restart the timeout.
+const MAX_QUEUED_PROGRESS: usize = 1024;
+
+/// How one call differs from the server's defaults.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct CallOptions {
+    timeout: Option<Duration>,
+    meta: Map<String, Value>,
+    on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+    repeatable: bool,
+}
+
+impl CallOptions {
+    /// The server's defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Replaces the server's `timeout`.
+    pub fn timeout(self, limit: Duration) -> Self {
+        Self { timeout: Some(limit.min(LONGEST)), ..self }
+    }
+
+    /// Adds a member to the request's `_meta`. Members that the protocol sets itself win.
+    pub fn meta(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.meta.insert(key.into(), value.into());
+        self
+    }
+
+    /// Receives the server's progress reports, in the task that awaits the call.
+    pub fn on_progress(self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { on_progress: Some(Arc::new(report)), ..self }
+    }
+
+    /// Says that running the call twice does no harm, so it may go out again after a crash or a cut.
+    pub fn repeatable(self, repeatable: bool) -> Self {
+        Self { repeatable, ..self }
+    }
+
+    pub(crate) fn timeout_or(&self, default: Duration) -> Duration {
+        self.timeout.unwrap_or(default)
+    }
+}
+
+impl fmt::Debug for CallOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CallOptions")
+            .field("timeout", &self.timeout)
+            .field("repeatable", &self.repeatable)
+            .finish_non_exhaustive()
+    }
+}
+
+/// What a call is about, beyond its method.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Subject<'a> {
+    Nothing,
+    Tool(&'a str),
+    /// A prompt's name, or a resource's URI.
+    Named(&'a str),
+}
+
+/// A host's call, across all of its sendings.
+pub(crate) struct Call<'a> {
+    method: &'a str,
+    subject: Subject<'a>,
+    draft: Draft,
+    options: CallOptions,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(method: &'a str, subject: Subject<'a>, draft: Draft, options: CallOptions) -> Self {
+        Self { method, subject, draft, options }
+    }
+
+    pub fn is_repeatable(&self) -> bool {
+        self.options.repeatable
+            || matches!(
+                self.method,
+                "tools/list"
+                    | "prompts/list"
+                    | "prompts/get"
+                    | "resources/list"
+                    | "resources/templates/list"
+                    | "resources/read"
+            )
+    }
+
+    fn wants_progress(&self) -> bool {
+        matches!(self.subject, Subject::Tool(_)) || self.options.on_progress.is_some()
+    }
+
+    fn meta(&self, is_stateless: bool) -> String {
+        if self.options.meta.is_empty() {
+            return String::new();
+        }
+        let is_ours = |key: &str| match key.strip_prefix("io.modelcontextprotocol/") {
+            Some("protocolVersion" | "clientInfo" | "clientCapabilities" | "logLevel") => {
+                is_stateless
+            }
+            _ => key == "progressToken" && self.wants_progress(),
+        };
+        let mut meta = self.options.meta.clone();
+        meta.retain(|key, _| !is_ours(key));
+        members_of(&meta)
+    }
+}
+
+impl Session {
+    pub async fn call(&self, call: &mut Call<'_>, deadline: &mut Deadline) -> Reply {
+        if self.is_stateless() {
+            Box::pin(self.converse(call, deadline)).await
+        } else {
+            self.round(call, "", deadline).await
+        }
+    }
+
+    /// Sends a host's notification.
+    pub async fn tell(
+        &self,
+        method: &str,
+        params: &Value,
+        deadline: &Deadline,
+    ) -> Result<(), Error> {
+        let ticket = Ticket::default();
+        let sent = self.before(deadline, self.notify(method, params, ticket.clone(), true)).await;
+        sent.map_err(|error| error.may_have_run(ticket.abandon()))
+    }
+
+    /// Runs a step of a call that is not an exchange of its own.
+    pub(super) async fn before<T>(
+        &self,
+        deadline: &Deadline,
+        step: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let clock = &self.peer.context.clock;
+        tokio::select! {
+            biased;
+            outcome = step => outcome,
+            failure = self.ended.wait() => Err(Error::connection(failure.clone())),
+            () = deadline.passed(clock) => Err(deadline.error(clock)),
+        }
+    }
+
+    /// Sends the call again for as long as a stateless server asks for input first.
+    async fn converse(&self, call: &mut Call<'_>, deadline: &mut Deadline) -> Reply {
+        let mut input = String::new();
+        for round in 0..MAX_ROUNDS {
+            let outcome = self.round_with_fresh_headers(call, &input, deadline).await;
+            let result = outcome.map_err(|error| error.may_have_run(round > 0))?;
+            let [kind, requests, state] =
+                json::members(&result, ["resultType", "inputRequests", "requestState"]);
+            match kind.map_or(Cow::from("complete"), name_of).as_ref() {
+                "complete" => return Ok(result),
+                "input_required" => {}
+                other => {
+                    let kind = self.peer.context.secrets.scrub(other);
+                    return Err(Error::malformed(format!(
+                        "the reply has the unknown resultType {kind}"
+                    )));
+                }
+            }
+            let gathered = self.before(deadline, self.gather_input(requests, state)).await;
+            input = gathered.map_err(|error| error.may_have_run(true))?;
+        }
+        Err(Error::malformed(format!("the server still asked for input after {MAX_ROUNDS} rounds")))
+    }
+
+    /// A header mismatch means that a tool's schema has changed, and that the call did not run.
+    async fn round_with_fresh_headers(
+        &self,
+        call: &mut Call<'_>,
+        input: &str,
+        deadline: &mut Deadline,
+    ) -> Reply {
+        match self.round(call, input, deadline).await {
+            Err(error) if is_header_mismatch(&error) && self.is_stateless_http(self.revision()) => {
+                self.before(deadline, self.relist(true)).await.map_err(|_| error)?;
+                self.round(call, input, deadline).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn round(&self, call: &mut Call<'_>, input: &str, deadline: &mut Deadline) -> Reply {
+        let clock = &self.peer.context.clock;
+        let mut nap = deadline.left(clock).ok_or_else(|| deadline.error(clock))?;
+        let queue = call.options.on_progress.is_some().then(|| mpsc::channel(MAX_QUEUED_PROGRESS));
+        let (progress, mut reports) = queue.unzip();
+        let meta = call.meta(self.is_stateless());
+        let mut exchange = self.start(Request {
+            more: input,
+            meta: &meta,
+            headers: self.headers_for(call),
+            wants_progress: call.wants_progress(),
+            progress,
+            repeatable: call.is_repeatable(),
+            attended: true,
+            ..self.request(call.method, &mut call.draft, Role::Call)
+        })?;
+        loop {
+            tokio::select! {
+                biased;
+                Some(report) = next_report(&mut reports) => {
+                    call.options.on_progress.iter().for_each(|tell| tell(report.clone()));
+                }
+                reply = exchange.reply() => {
+                    while let Some(report) = reports.as_mut().and_then(|queue| queue.try_recv().ok()) {
+                        call.options.on_progress.iter().for_each(|tell| tell(report.clone()));
+                    }
+                    return reply;
+                }
+                () = sleep(nap) => {}
+            }
+            if let Some(at) =
+                self.table.update(exchange.id, |request| request.progressed_at).flatten()
+            {
+                deadline.restart(at);
+            }
+            match deadline.left(clock) {
+                Some(left) => nap = left,
+                None => break,
+            }
+        }
+        let error = deadline.error(clock).may_have_run(exchange.ticket.abandon());
+        self.timed_out(exchange.id);
+        Err(error)
+    }
+
+    fn timed_out(&self, id: u64) {
+        if self.table.strike(id) {
+            let message =
+                format!("the server hangs: {STRIKES} calls in a row timed out in silence");
+            self.abort(self.explained(Failure::new(FailureKind::Timeout, message)));
+        } else {
+            self.gate.report_timeout();
+        }
+    }
+
+    fn headers_for(&self, call: &Call<'_>) -> Vec<(String, String)> {
+        let (name, mut headers) = match call.subject {
+            _ if !self.is_stateless_http(self.revision()) => return Vec::new(),
+            Subject::Nothing => return Vec::new(),
+            Subject::Named(name) => (name, Vec::new()),
+            Subject::Tool(name) => (name, self.argument_headers(name, &call.draft)),
+        };
+        headers.push(("Mcp-Name".to_owned(), header_value(name)));
+        headers
+    }
+
+    /// Runs the host's handlers, and gives the parameters that the next round adds.
+    async fn gather_input(
+        &self,
+        requests: Option<&RawValue>,
+        state: Option<&RawValue>,
+    ) -> Result<String, Error> {
+        #[derive(serde::Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Input<'a> {
+            #[serde(skip_serializing_if = "Map::is_empty")]
+            input_responses: Map<String, Value>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            request_state: Option<&'a RawValue>,
+        }
+        let requests = requests.map_or(Some(Map::new()), json::parse);
+        let requests = requests
+            .ok_or_else(|| Error::malformed("the reply's inputRequests is not an object"))?;
+        let mut input_responses = Map::new();
+        for (key, mut request) in requests {
+            let method = request["method"].as_str().unwrap_or_default().to_owned();
+            let params = request.get_mut("params").map(Value::take).unwrap_or_default();
+            let response = self.serve_input(&method, params).await.map_err(|refusal| {
+                let message = format!("the server needs {method} first, which failed: {refusal}");
+                let message = self.peer.context.secrets.scrub(&message);
+                let failure = Failure::new(FailureKind::Other, message).with_source(refusal);
+                Error::failed(ErrorKind::InputRefused, failure)
+            })?;
+            input_responses.insert(key, response);
+        }
+        Ok(members_of(&Input { input_responses, request_state: state }))
+    }
+}
+
+fn name_of(kind: &RawValue) -> Cow<'_, str> {
+    json::parse::<&str>(kind).unwrap_or(kind.get()).into()
+}
+
+fn is_header_mismatch(error: &Error) -> bool {
+    let in_failure = || std::error::Error::source(error.failure()?)?.downcast_ref::<RpcError>();
+    let refusal = error.rpc().or_else(in_failure).filter(|_| error.delivery() != Delivery::Unknown);
+    refusal.is_some_and(|refusal| refusal.code() == RpcError::HEADER_MISMATCH)
+}
+
+async fn next_report(reports: &mut Option<mpsc::Receiver<Progress>>) -> Option<Progress> {
+    match reports {
+        Some(reports) => reports.recv().await,
+        None => pending().await,
+    }
+}

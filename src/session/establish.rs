@@ -1,0 +1,146 @@
+//! An attempt, from the open channel to the list of tools.
+
+use std::sync::Arc;
+
+use tracing::debug;
+
+use super::{
+    Peer, ServerInfo, Session,
+    exchange::failure_of,
+    negotiate::{Disagreement, both},
+    table::Role,
+};
+use crate::{
+    policy::{Failure, FailureKind},
+    protocol::{Draft, List, Revision},
+    transports::{Attempt, Channel, Connector, Opening},
+};
+
+/// One attempt.
+pub(crate) struct Establishing<'a> {
+    pub peer: &'a Arc<Peer>,
+    pub has_connected: bool,
+    pub attended: bool,
+    /// Receives each session that is started, for the caller to close. On success the last is live.
+    pub started: &'a mut Vec<Arc<Session>>,
+}
+
+impl Establishing<'_> {
+    pub async fn through(mut self, connector: &dyn Connector) -> Result<Arc<Session>, Failure> {
+        let peer = self.peer;
+        let remembered = peer.memory.lock().opening.take();
+        let (attempt, session) = self.begin();
+        let opening = connector.prepare(attempt).await?;
+        let connect = self.connect_or_fall_back(&session, opening, remembered);
+        let outcome = peer.context.clock.within(peer.settings().connect_timeout, connect).await;
+        outcome.unwrap_or_else(|| Err(self.started.last().unwrap_or(&session).attempt_timed_out()))
+    }
+
+    fn begin(&mut self) -> (Attempt, Arc<Session>) {
+        let Self { has_connected, attended, .. } = *self;
+        let session = Session::new(self.peer.clone());
+        self.started.push(session.clone());
+        (Attempt { inbox: session.inbox(), has_connected, attended }, session)
+    }
+
+    async fn connect_or_fall_back(
+        &mut self,
+        session: &Arc<Session>,
+        opening: Opening,
+        remembered: Option<Revision>,
+    ) -> Result<Arc<Session>, Failure> {
+        let Err(refused) = session.connect(opening, remembered, self.attended).await else {
+            return Ok(session.clone());
+        };
+        let Some(channel) = session.channel.get().filter(|_| refused.may_fall_back) else {
+            return Err(refused.failure);
+        };
+        let (attempt, second) = self.begin();
+        let Some(opening) = channel.fallback(attempt) else { return Err(refused.failure) };
+        match second.connect(opening, Some(Revision::NEWEST_HANDSHAKE), self.attended).await {
+            Ok(()) => Ok(second),
+            Err(again) => Err(both(&refused.failure, "and as legacy SSE,", &again.failure)),
+        }
+    }
+}
+
+impl Session {
+    async fn connect(
+        &self,
+        opening: Opening,
+        first: Option<Revision>,
+        attended: bool,
+    ) -> Result<(), Disagreement> {
+        let fail = |failure| Disagreement { failure, may_fall_back: false };
+        let channel = opening.await.map_err(fail)?;
+        _ = self.channel.set(channel.clone());
+        let worked = self.negotiate(&*channel, first, attended).await?;
+        self.discover(&*channel, attended).await.map_err(fail)?;
+        self.peer.memory.lock().opening = Some(worked);
+        Ok(())
+    }
+
+    async fn discover(&self, channel: &dyn Channel, attended: bool) -> Result<(), Failure> {
+        let has_handlers = self.peer.client.has_handlers(self.peer.settings());
+        channel.negotiated(!self.is_stateless(), has_handlers).await;
+        if self.is_stateless() {
+            self.update_listener().await;
+        } else {
+            self.restore_settings().await;
+        }
+        self.relist(attended).await.map_err(|error| failure_of(List::TOOLS.method, &error))
+    }
+
+    /// A server that has since lost a resource, or ignores these requests, is still worth having.
+    async fn restore_settings(&self) {
+        let requests: Vec<_> = {
+            let memory = self.peer.memory.lock();
+            let request = |method, key, value: serde_json::Value| {
+                (method, Draft::new(method).with(key, &value))
+            };
+            let level = memory
+                .log_level
+                .map(|level| request("logging/setLevel", "level", serde_json::json!(level)));
+            let uris = memory
+                .subscriptions
+                .iter()
+                .map(|uri| request("resources/subscribe", "uri", uri[..].into()));
+            level.into_iter().chain(uris).collect()
+        };
+        let restore = async {
+            for (method, mut draft) in requests {
+                if let Err(error) = self.ask(self.request(method, &mut draft, Role::Upkeep)).await {
+                    debug!("{method} could not be restored: {error}");
+                }
+            }
+        };
+        self.peer.context.clock.within(self.peer.settings().connect_timeout / 2, restore).await;
+    }
+
+    fn attempt_timed_out(&self) -> Failure {
+        let awaited = match (self.channel.get(), self.agreement.get()) {
+            (None, _) => "accept a connection",
+            (_, None) => "answer the handshake",
+            _ => "list its tools",
+        };
+        let limit = self.peer.settings().connect_timeout;
+        let message = format!(
+            "timed out: the server did not {awaited} within {limit:?}; raise `connect_timeout` if it is just slow"
+        );
+        self.explained(Failure::new(FailureKind::Timeout, message))
+    }
+
+    /// Adds what the transport knows about a silent server, such as its last words on stderr.
+    pub(super) fn explained(&self, failure: Failure) -> Failure {
+        match self.channel.get() {
+            Some(channel) => channel.explain(failure),
+            None => failure,
+        }
+    }
+
+    /// What the server said about itself, once the attempt has succeeded.
+    pub fn info(&self) -> Option<ServerInfo> {
+        let info = self.agreement.get()?.info.clone();
+        Some(ServerInfo { has_private_tools: self.has_private_tools(), ..info })
+    }
+}

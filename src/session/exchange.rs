@@ -1,0 +1,281 @@
+//! One request and its reply, or one message that has none.
+
+use std::{
+    future::poll_fn,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+use tokio::{
+    sync::{mpsc, oneshot},
+    time::timeout,
+};
+
+use super::{
+    Session,
+    table::{Pending, Reply, Role},
+};
+use crate::{
+    error::Error,
+    policy::{Class, Failure, FailureKind, Phase, classify},
+    protocol::{Draft, Progress, Revision, header_value, members_of, notification},
+    transports::{BoxFuture, Channel, MessageKind, Outgoing, Ticket, TransportKind},
+};
+
+/// One sending of a request.
+pub(super) struct Request<'a> {
+    pub method: &'a str,
+    pub draft: &'a mut Draft,
+    pub role: Role,
+    pub revision: Revision,
+    /// Further parameters, and the host's `_meta`, as runs of members.
+    pub more: &'a str,
+    pub meta: &'a str,
+    /// Headers beyond `Mcp-Method`, for stateless HTTP.
+    pub headers: Vec<(String, String)>,
+    pub wants_progress: bool,
+    pub progress: Option<mpsc::Sender<Progress>>,
+    pub repeatable: bool,
+    pub attended: bool,
+}
+
+/// A request on its way. Dropping it before the reply cancels it.
+pub(super) struct Exchange<'s> {
+    session: &'s Session,
+    pub id: u64,
+    pub ticket: Ticket,
+    sending: Option<BoxFuture<'s, Result<(), Failure>>>,
+    /// `None` once the table no longer holds the request.
+    reply: Option<oneshot::Receiver<Reply>>,
+}
+
+impl Session {
+    /// The revision that was agreed, or the one that we offer first.
+    pub(super) fn revision(&self) -> Revision {
+        self.agreement.get().map_or(Revision::NEWEST_HANDSHAKE, |agreed| agreed.info.revision())
+    }
+
+    pub fn is_stateless(&self) -> bool {
+        self.revision().is_stateless()
+    }
+
+    /// Whether requests are repeated in headers, and cancelled by closing their stream.
+    pub(super) fn is_stateless_http(&self, revision: Revision) -> bool {
+        revision.is_stateless()
+            && self.channel.get().is_some_and(|channel| channel.kind() == TransportKind::Http)
+    }
+
+    /// A request of our own, which is always safe to repeat.
+    pub(super) fn request<'a>(
+        &self,
+        method: &'a str,
+        draft: &'a mut Draft,
+        role: Role,
+    ) -> Request<'a> {
+        Request {
+            method,
+            draft,
+            role,
+            revision: self.revision(),
+            more: "",
+            meta: "",
+            headers: Vec::new(),
+            wants_progress: false,
+            progress: None,
+            repeatable: true,
+            attended: false,
+        }
+    }
+
+    pub(super) async fn ask(&self, request: Request<'_>) -> Reply {
+        self.start(request)?.reply().await
+    }
+
+    pub(super) fn start(&self, request: Request<'_>) -> Result<Exchange<'_>, Error> {
+        let Request { method, role, revision, mut headers, repeatable, attended, .. } = request;
+        let channel = self.channel()?;
+        let (ticket, (sender, reply)) = (Ticket::default(), oneshot::channel());
+        let pending = Pending {
+            role,
+            ticket: ticket.clone(),
+            reply: sender,
+            progress: request.progress,
+            progressed_at: None,
+        };
+        let id = self.table.insert(pending).map_err(Error::connection)?;
+        let ours =
+            if revision.is_stateless() { self.stateless_meta(revision) } else { String::new() };
+        let body =
+            request.draft.finish(id, request.more, [request.meta, &ours], request.wants_progress);
+        if self.is_stateless_http(revision) {
+            headers.push(method_header(method));
+        }
+        let kind = match role {
+            Role::Opening => MessageKind::Opening,
+            Role::Listen => MessageKind::Listen,
+            Role::Call | Role::Probe | Role::Upkeep => MessageKind::Request,
+        };
+        let message = Outgoing {
+            body,
+            kind,
+            ticket: ticket.clone(),
+            revision,
+            headers,
+            repeatable,
+            attended,
+        };
+        Ok(Exchange {
+            session: self,
+            id,
+            ticket,
+            sending: Some(channel.send(message)),
+            reply: Some(reply),
+        })
+    }
+
+    fn channel(&self) -> Result<&Arc<dyn Channel>, Error> {
+        let unopened = || Failure::new(FailureKind::Closed, "the connection is not open");
+        self.channel.get().ok_or_else(|| Error::connection(unopened()))
+    }
+
+    /// What the stateless revision puts in the `_meta` of every request.
+    fn stateless_meta(&self, revision: Revision) -> String {
+        let mut meta = match self.agreement.get() {
+            Some(agreed) => agreed.meta.clone(),
+            None => self.peer.client.stateless_meta(revision, self.peer.settings()),
+        };
+        if let Some(level) = self.peer.memory.lock().log_level {
+            meta.extend([",", &members_of(&json!({ "io.modelcontextprotocol/logLevel": level }))]);
+        }
+        meta
+    }
+
+    pub(super) async fn notify(
+        &self,
+        method: &str,
+        params: &Value,
+        ticket: Ticket,
+        attended: bool,
+    ) -> Result<(), Error> {
+        let is_mirrored = self.is_stateless_http(self.revision());
+        let headers = if is_mirrored { vec![method_header(method)] } else { Vec::new() };
+        let message =
+            Outgoing { ticket, headers, attended, ..self.one_way(notification(method, params)) };
+        self.send_one_way(message).await
+    }
+
+    pub(super) fn one_way(&self, body: Bytes) -> Outgoing {
+        Outgoing {
+            body,
+            kind: MessageKind::OneWay,
+            ticket: Ticket::default(),
+            revision: self.revision(),
+            headers: Vec::new(),
+            repeatable: true,
+            attended: false,
+        }
+    }
+
+    pub(super) async fn send_one_way(&self, message: Outgoing) -> Result<(), Error> {
+        let ticket = message.ticket.clone();
+        let send = async { self.channel.wait().await.send(message).await };
+        let failure = tokio::select! {
+            biased;
+            failure = self.ended.wait() => failure.clone(),
+            sent = send => match sent {
+                Ok(()) => return Ok(()),
+                Err(failure) => failure,
+            },
+        };
+        Err(self.sending_failed(failure, &ticket))
+    }
+
+    /// Some failures of one message mean that no later one can succeed in this session.
+    fn sending_failed(&self, failure: Failure, ticket: &Ticket) -> Error {
+        let is_gone =
+            matches!(failure.kind(), FailureKind::SessionExpired | FailureKind::Unreachable);
+        if is_gone || classify(&failure, Phase::Session) != Class::Transient {
+            self.retire(failure.clone());
+        }
+        Error::connection(failure).may_have_run(ticket.abandon())
+    }
+
+    /// Tells the server, at best effort, that nobody waits for a request any more.
+    fn cancel(&self, id: u64) {
+        /// Room for our own requests, beside one cancellation for each of the host's calls.
+        const SPARE: usize = 64;
+        let settings = self.peer.settings();
+        if self.is_stateless_http(self.revision())
+            || !self.table.begin_cancelling(settings.max_concurrent_calls + SPARE)
+        {
+            return;
+        }
+        let limit = settings.timeout.max(settings.keepalive_timeout);
+        self.spawn(|session| async move {
+            let params = json!({ "requestId": id, "reason": "the client stopped waiting" });
+            let notice =
+                session.notify("notifications/cancelled", &params, Ticket::default(), false);
+            _ = timeout(limit, notice).await;
+            session.table.end_cancelling();
+        });
+    }
+}
+
+fn method_header(method: &str) -> (String, String) {
+    ("Mcp-Method".to_owned(), header_value(method))
+}
+
+impl Exchange<'_> {
+    /// Cancel safe. It must not be awaited again once it has resolved.
+    pub fn reply(&mut self) -> impl Future<Output = Reply> {
+        poll_fn(|cx| self.poll_reply(cx))
+    }
+
+    fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<Reply> {
+        if let Some(sending) = &mut self.sending
+            && let Poll::Ready(sent) = sending.as_mut().poll(cx)
+        {
+            self.sending = None;
+            if let Err(failure) = sent
+                && !self.ticket.is_answered()
+            {
+                self.session.table.remove(self.id);
+                self.reply = None;
+                return Poll::Ready(Err(self.session.sending_failed(failure, &self.ticket)));
+            }
+        }
+        let Some(reply) = &mut self.reply else { return Poll::Pending };
+        let reply = ready!(Pin::new(reply).poll(cx));
+        (self.sending, self.reply) = (None, None);
+        Poll::Ready(
+            reply.unwrap_or_else(|_| Err(Error::stopped().may_have_run(self.ticket.abandon()))),
+        )
+    }
+}
+
+impl Drop for Exchange<'_> {
+    fn drop(&mut self) {
+        if self.reply.is_some()
+            && let Some(request) = self.session.table.remove(self.id)
+            && self.ticket.abandon()
+            && request.role != Role::Opening
+        {
+            self.session.cancel(self.id);
+        }
+    }
+}
+
+/// The failure of an attempt or a session that one of our own requests has led to.
+pub(super) fn failure_of(method: &str, error: &Error) -> Failure {
+    match (error.failure(), error.rpc()) {
+        (Some(failure), _) => failure.clone(),
+        (None, Some(refusal)) => {
+            let message = format!("the server refused {method}: {refusal}");
+            Failure::new(FailureKind::Rejected, message).with_source(refusal.clone())
+        }
+        _ => Failure::new(FailureKind::Other, format!("{method} failed: {error}")),
+    }
+}

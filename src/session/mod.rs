@@ -1,0 +1,124 @@
+//! One live connection: its requests, its negotiation, and what the server sends of its own accord.
+
+mod call;
+mod catalog;
+mod deadline;
+mod establish;
+mod exchange;
+mod gate;
+mod handlers;
+mod info;
+mod listen;
+mod negotiate;
+mod peer;
+mod probe;
+mod receive;
+mod serve;
+mod table;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock, Weak, atomic::AtomicBool},
+};
+
+use tokio::{runtime::Handle, sync::SetOnce, task::AbortHandle};
+use tracing::Instrument;
+
+pub use call::CallOptions;
+pub(crate) use call::{Call, Subject};
+pub(crate) use deadline::Deadline;
+pub(crate) use establish::Establishing;
+pub(crate) use gate::{Activity, Permit};
+pub use handlers::{Cancellation, ServerRequest};
+pub(crate) use handlers::{Client, Handler};
+pub use info::ServerInfo;
+pub(crate) use peer::{Audience, Peer};
+
+use crate::{
+    lock::Lock,
+    policy::Failure,
+    transports::{Channel, Inbox},
+};
+
+pub(crate) struct Session {
+    me: Weak<Self>,
+    peer: Arc<Peer>,
+    runtime: Handle,
+    /// Set once the transport has opened, which needs this session's inbox first.
+    channel: SetOnce<Arc<dyn Channel>>,
+    /// Set once negotiation has succeeded.
+    agreement: OnceLock<negotiate::Agreement>,
+    pub gate: gate::Gate,
+    table: table::Table,
+    catalog: Lock<catalog::Catalog>,
+    listener: listen::Listener,
+    /// The server's requests that are being answered, by their id as it was written.
+    serving: Lock<HashMap<Box<str>, AbortHandle>>,
+    ignores_pings: AtomicBool,
+    ended: SetOnce<Failure>,
+}
+
+impl Session {
+    fn new(peer: Arc<Peer>) -> Arc<Self> {
+        Arc::new_cyclic(|me| Self {
+            me: me.clone(),
+            peer,
+            runtime: Handle::current(),
+            channel: SetOnce::new(),
+            agreement: OnceLock::new(),
+            gate: Default::default(),
+            table: Default::default(),
+            catalog: Default::default(),
+            listener: Default::default(),
+            serving: Default::default(),
+            ignores_pings: AtomicBool::new(false),
+            ended: SetOnce::new(),
+        })
+    }
+
+    /// Holds the session weakly, since the session holds the channel that holds the inbox.
+    fn inbox(&self) -> Inbox {
+        Inbox(Arc::new(self.me.clone()))
+    }
+
+    /// Takes no more requests, and ends the background work. Open requests are left to finish.
+    pub fn retire(&self, failure: Failure) {
+        self.table.close(&failure);
+        self.gate.report_loss(&failure);
+        _ = self.ended.set(failure);
+    }
+
+    /// Retires the session, and fails its open requests too.
+    pub fn abort(&self, failure: Failure) {
+        self.retire(failure.clone());
+        self.table.fail_all(&failure);
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ended.initialized()
+    }
+
+    /// Ends the connection in good order. The session must have ended.
+    pub async fn close(&self) {
+        if let Some(channel) = self.channel.get() {
+            channel.close().await;
+        }
+    }
+
+    /// Runs `work` off the read path, until it is done or the session ends.
+    fn spawn<F>(&self, work: impl FnOnce(Arc<Self>) -> F) -> Option<AbortHandle>
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let session = self.me.upgrade().filter(|session| !session.has_ended())?;
+        let work = work(session.clone());
+        let task = async move {
+            tokio::select! {
+                biased;
+                _ = session.ended.wait() => {}
+                () = work => {}
+            }
+        };
+        Some(self.runtime.spawn(task.instrument(self.peer.span.clone())).abort_handle())
+    }
+}

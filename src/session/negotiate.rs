@@ -1,0 +1,252 @@
+//! Finding a revision that both sides speak.
+
+use std::error::Error as _;
+
+use serde_json::{Value, value::RawValue};
+
+use super::{
+    ServerInfo, Session,
+    exchange::{Request, failure_of},
+    table::Role,
+};
+use crate::{
+    policy::{Class, Failure, FailureKind, Phase, classify},
+    printable::shortened,
+    protocol::{Draft, Revision, RpcError, json},
+    settings::ProtocolMode,
+    transports::{Channel, Ticket},
+};
+
+pub(super) struct Agreement {
+    pub info: ServerInfo,
+    /// What every stateless request carries in its `_meta`.
+    pub meta: String,
+}
+
+/// Why no revision was agreed.
+pub(super) struct Disagreement {
+    pub failure: Failure,
+    /// Every opening was turned down, and not by a stateless server: another transport may work.
+    pub may_fall_back: bool,
+}
+
+/// What came of one opening request.
+enum Answer {
+    Accepted(Revision, Box<RawValue>),
+    /// The server is stateless, and speaks these revisions.
+    Supports(Vec<String>),
+    /// `by_stateless` if the error's code is one that only a stateless server uses.
+    Refused {
+        failure: Failure,
+        by_stateless: bool,
+    },
+    Failed(Failure),
+}
+
+/// The openings that have been tried, and what is left.
+struct Openings {
+    mode: ProtocolMode,
+    tried: Vec<Revision>,
+    has_retried: bool,
+}
+
+impl Openings {
+    fn has_tried_era_of(&self, revision: Revision) -> bool {
+        self.tried.iter().any(|tried| tried.is_stateless() == revision.is_stateless())
+    }
+
+    fn allows(&self, revision: Revision) -> bool {
+        self.mode != ProtocolMode::Legacy || !revision.is_stateless()
+    }
+
+    fn untried(&self, revision: Revision) -> Option<Revision> {
+        Some(revision)
+            .filter(|revision| self.allows(*revision) && !self.has_tried_era_of(*revision))
+    }
+
+    fn after_refusal(&self, by_stateless: bool) -> Option<Revision> {
+        let handshake = self.untried(Revision::NEWEST_HANDSHAKE).filter(|_| !by_stateless);
+        self.untried(Revision::NEWEST_STATELESS).or(handshake)
+    }
+
+    /// The newest revision in common. An era that has been tried gets one retry.
+    fn among(&mut self, supported: &[String]) -> Option<Revision> {
+        let known = supported.iter().filter_map(|name| Revision::named(name));
+        let best = known.filter(|revision| self.allows(*revision)).max()?;
+        let is_spent =
+            self.has_tried_era_of(best) && std::mem::replace(&mut self.has_retried, true);
+        (!is_spent).then_some(best)
+    }
+}
+
+impl Session {
+    /// Agrees on a revision, and gives the opening to try first next time.
+    pub(super) async fn negotiate(
+        &self,
+        channel: &dyn Channel,
+        remembered: Option<Revision>,
+        attended: bool,
+    ) -> Result<Revision, Disagreement> {
+        let (opening, revision, json) = self.open(remembered, attended).await?;
+        let (transport, identity) = (channel.kind(), channel.identity());
+        let info = ServerInfo { json, revision, transport, identity, has_private_tools: false };
+        let meta = match revision.is_stateless() {
+            true => self.peer.client.stateless_meta(revision, self.peer.settings()),
+            false => String::new(),
+        };
+        _ = self.agreement.set(Agreement { info, meta });
+        if !revision.is_stateless() {
+            const DONE: &str = "notifications/initialized";
+            let sent = self.notify(DONE, &Value::Null, Ticket::default(), attended).await;
+            sent.map_err(|error| Disagreement {
+                failure: failure_of(DONE, &error),
+                may_fall_back: false,
+            })?;
+        }
+        Ok(opening)
+    }
+
+    /// The opening that worked, the revision to speak, and the server's description of itself.
+    async fn open(
+        &self,
+        remembered: Option<Revision>,
+        attended: bool,
+    ) -> Result<(Revision, Revision, Box<RawValue>), Disagreement> {
+        let mode = self.peer.settings().protocol;
+        let mut openings = Openings { mode, tried: Vec::new(), has_retried: false };
+        let mut offer = remembered.unwrap_or(match mode {
+            ProtocolMode::Stateless => Revision::NEWEST_STATELESS,
+            ProtocolMode::Auto | ProtocolMode::Legacy => Revision::NEWEST_HANDSHAKE,
+        });
+        let (mut earlier, mut may_fall_back) = (None, true);
+        loop {
+            openings.tried.push(offer);
+            let (failure, next) = match self.offer(offer, attended).await {
+                Answer::Accepted(revision, json) if offer.is_stateless() => {
+                    return Ok((offer, revision, json));
+                }
+                Answer::Accepted(_, json) => {
+                    return self.settle_handshake(offer, json, &openings, attended).await;
+                }
+                Answer::Supports(supported) => {
+                    may_fall_back = false;
+                    (self.no_common_revision(&supported), openings.among(&supported))
+                }
+                Answer::Refused { failure, by_stateless } => {
+                    may_fall_back &= !by_stateless;
+                    (failure, openings.after_refusal(!may_fall_back))
+                }
+                Answer::Failed(failure) => {
+                    may_fall_back &= matches!(failure.kind(), FailureKind::Status(_));
+                    (failure, None)
+                }
+            };
+            let Some(next) = next else {
+                let failure =
+                    earlier.map_or(failure.clone(), |earlier| both(&earlier, "then", &failure));
+                return Err(Disagreement { failure, may_fall_back });
+            };
+            // A list of revisions that we can act on is advice, not a failure to report.
+            if failure.kind() != FailureKind::NoCommonRevision {
+                earlier = Some(failure);
+            }
+            offer = next;
+        }
+    }
+
+    /// A handshake that names a revision which has none, or an unknown one, may hide a stateless server.
+    async fn settle_handshake(
+        &self,
+        offer: Revision,
+        json: Box<RawValue>,
+        openings: &Openings,
+        attended: bool,
+    ) -> Result<(Revision, Revision, Box<RawValue>), Disagreement> {
+        let named = json::field(&json, "protocolVersion").and_then(Revision::named);
+        if let Some(revision) = named.filter(|revision| !revision.is_stateless()) {
+            return Ok((offer, revision, json));
+        }
+        if let Some(stateless) = openings.untried(Revision::NEWEST_STATELESS) {
+            match self.offer(stateless, attended).await {
+                Answer::Accepted(revision, json) => return Ok((stateless, revision, json)),
+                Answer::Failed(failure) => {
+                    return Err(Disagreement { failure, may_fall_back: false });
+                }
+                Answer::Supports(_) | Answer::Refused { .. } => {}
+            }
+        }
+        Ok((offer, offer, json))
+    }
+
+    async fn offer(&self, revision: Revision, attended: bool) -> Answer {
+        let method = if revision.is_stateless() { "server/discover" } else { "initialize" };
+        let mut draft = Draft::new(method);
+        if !revision.is_stateless() {
+            draft = self.peer.client.introduce(draft, revision, self.peer.settings());
+        }
+        let request = self.request(method, &mut draft, Role::Opening);
+        match self.ask(Request { revision, attended, ..request }).await {
+            Ok(result) if revision.is_stateless() => read_discovery(result),
+            Ok(result) if json::field::<String>(&result, "protocolVersion").is_some() => {
+                Answer::Accepted(revision, result)
+            }
+            Ok(_) => Answer::Failed(Failure::new(
+                FailureKind::Malformed,
+                "the server's reply to initialize names no protocolVersion",
+            )),
+            Err(error) => read_refusal(revision, failure_of(method, &error)),
+        }
+    }
+
+    fn no_common_revision(&self, supported: &[String]) -> Failure {
+        let theirs = shortened(&self.peer.context.secrets.scrub(&supported.join(", ")), 200);
+        let remedy = match self.peer.settings().protocol {
+            ProtocolMode::Legacy => "set `protocol` to `auto`",
+            _ => "use another version of the server",
+        };
+        let message =
+            format!("no protocol revision in common: the server speaks [{theirs}]; {remedy}");
+        Failure::new(FailureKind::NoCommonRevision, message)
+    }
+}
+
+fn read_discovery(result: Box<RawValue>) -> Answer {
+    let Some(supported) = json::field::<Vec<String>>(&result, "supportedVersions") else {
+        // Some servers of the handshake era answer any method with an empty result.
+        let message = "the server's reply to server/discover names no supportedVersions";
+        return Answer::Refused {
+            failure: Failure::new(FailureKind::Malformed, message),
+            by_stateless: false,
+        };
+    };
+    match supported.iter().filter_map(|name| Revision::named(name)).max() {
+        Some(revision) if revision.is_stateless() => Answer::Accepted(revision, result),
+        _ => Answer::Supports(supported),
+    }
+}
+
+fn read_refusal(offer: Revision, failure: Failure) -> Answer {
+    let error = failure.source().and_then(|source| source.downcast_ref::<RpcError>());
+    let by_stateless = error.is_some_and(RpcError::marks_stateless_server);
+    let is_refusal = match failure.kind() {
+        FailureKind::Rejected | FailureKind::Status(400) => true,
+        FailureKind::Status(401 | 403 | 408 | 429) => false,
+        FailureKind::Status(402..500) => by_stateless || offer.is_stateless(),
+        _ => false,
+    };
+    let supported = error
+        .filter(|error| error.code() == RpcError::UNSUPPORTED_REVISION)
+        .and_then(|error| serde_json::from_value(error.data()?.get("supported")?.clone()).ok());
+    match supported {
+        _ if !is_refusal => Answer::Failed(failure),
+        Some(supported) => Answer::Supports(supported),
+        None => Answer::Refused { failure, by_stateless },
+    }
+}
+
+/// One failure that tells of two. The later one gives the kind, unless only the earlier is final.
+pub(super) fn both(earlier: &Failure, link: &str, later: &Failure) -> Failure {
+    let is_final = |failure| classify(failure, Phase::FirstContact) != Class::Transient;
+    let deciding = if is_final(earlier) && !is_final(later) { earlier } else { later };
+    deciding.reworded(format!("{earlier}; {link} {later}"))
+}

@@ -1,0 +1,84 @@
+use std::{
+    collections::{BTreeSet, VecDeque},
+    sync::{Arc, Weak},
+};
+
+use rand::{SeedableRng, rngs::SmallRng};
+use tokio::{sync::Semaphore, time::Instant};
+use tracing::Span;
+
+use super::{Client, Session};
+use crate::{
+    lock::Lock,
+    protocol::{LogLevel, Notice, Revision},
+    settings::Settings,
+    transports::Context,
+};
+
+/// How many of one server's requests the host's handlers work on at once.
+pub(super) const MAX_RUNNING_HANDLERS: usize = 32;
+
+/// What all the sessions with one server have in common.
+pub(crate) struct Peer {
+    pub context: Context,
+    pub span: Span,
+    pub jitter: Lock<SmallRng>,
+    pub(super) client: Arc<Client>,
+    pub(super) audience: Weak<dyn Audience>,
+    pub(super) handler_slots: Arc<Semaphore>,
+    pub(super) memory: Lock<Memory>,
+}
+
+/// What one session leaves for the next.
+#[derive(Default)]
+pub(super) struct Memory {
+    /// The opening that worked last time.
+    pub opening: Option<Revision>,
+    pub subscriptions: BTreeSet<String>,
+    pub log_level: Option<LogLevel>,
+    /// When the sampling requests of the last minute came.
+    pub sampled_at: VecDeque<Instant>,
+}
+
+/// Who is told what a server says of its own accord.
+pub(crate) trait Audience: Send + Sync {
+    fn notice(&self, notice: Notice);
+    fn tools_changed(&self, session: &Session);
+}
+
+impl Peer {
+    pub fn new(
+        context: Context,
+        client: Arc<Client>,
+        audience: Weak<dyn Audience>,
+        jitter_seed: u64,
+    ) -> Self {
+        Self {
+            jitter: Lock::new(SmallRng::seed_from_u64(jitter_seed)),
+            span: tracing::warn_span!("server", name = context.settings.name),
+            context,
+            client,
+            audience,
+            handler_slots: Arc::new(Semaphore::new(MAX_RUNNING_HANDLERS)),
+            memory: Lock::default(),
+        }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.context.settings
+    }
+
+    /// Records a subscription for later sessions to restore.
+    pub fn remember_subscription(&self, uri: &str, subscribed: bool) {
+        let subscriptions = &mut self.memory.lock().subscriptions;
+        if subscribed {
+            subscriptions.insert(uri.to_owned());
+        } else {
+            subscriptions.remove(uri);
+        }
+    }
+
+    pub fn remember_log_level(&self, level: LogLevel) {
+        self.memory.lock().log_level = Some(level);
+    }
+}

@@ -1,0 +1,104 @@
+//! The read path. Nothing here waits.
+
+use std::sync::Weak;
+
+use serde_json::value::RawValue;
+
+use super::{Session, table::Role};
+use crate::{
+    error::Error,
+    policy::Failure,
+    protocol::{Message, Notice, NoticeKind, Outcome, Progress, json, our_id, read_frame},
+    transports::Recipient,
+};
+
+impl Recipient for Weak<Session> {
+    fn deliver(&self, frame: &[u8]) -> bool {
+        self.upgrade().is_some_and(|session| read_frame(frame, |message| session.receive(message)))
+    }
+
+    fn lost(&self, failure: Failure) {
+        self.upgrade().inspect(|session| session.abort(failure));
+    }
+
+    fn retire(&self, failure: Failure) {
+        self.upgrade().inspect(|session| session.retire(failure));
+    }
+
+    fn is_awaited(&self) -> bool {
+        self.upgrade().is_some_and(|session| session.table.is_awaited())
+    }
+}
+
+impl Session {
+    fn receive(&self, message: Message<'_>) {
+        self.table.heard();
+        match message {
+            Message::Reply { id: Some(id), outcome } => self.settle(id, outcome),
+            Message::Reply { id: None, .. } => {}
+            Message::Request { id, method, params } => self.answer(id, &method, params),
+            Message::Notification { params: Some(params), .. } if json::is_too_deep(params) => {}
+            Message::Notification { method, params } => self.take_note(&method, params),
+        }
+    }
+
+    fn settle(&self, id: u64, outcome: Outcome<'_>) {
+        let Some(request) = self.table.remove(id) else { return };
+        request.ticket.mark_answered();
+        if matches!(request.role, Role::Call | Role::Probe)
+            && !matches!(outcome, Outcome::Unreadable(_))
+        {
+            self.gate.report_answer();
+        }
+        _ = request.reply.send(match outcome {
+            Outcome::Result(result) => Ok(json::owned_line(result)),
+            Outcome::Error(error) => {
+                Err(Error::answered(error.scrubbed(&self.peer.context.secrets)))
+            }
+            Outcome::Unreadable(problem) => {
+                Err(Error::malformed(format!("the server's reply {problem}")))
+            }
+        });
+    }
+
+    fn take_note(&self, method: &str, params: Option<&RawValue>) {
+        match (NoticeKind::of(method), method, params) {
+            (NoticeKind::ToolsChanged, ..) => self.tools_may_have_changed(),
+            (NoticeKind::Progress, _, Some(params)) => self.progressed(params),
+            (_, "notifications/cancelled", Some(params)) => {
+                return self.cancelled_by_server(params);
+            }
+            (_, "notifications/subscriptions/acknowledged", _) => {
+                return self.listener.responded.notify_waiters();
+            }
+            _ => {}
+        }
+        if let Some(audience) = self.peer.audience.upgrade() {
+            audience.notice(Notice::new(method, params));
+        }
+    }
+
+    fn progressed(&self, params: &RawValue) {
+        let Some(id) = json::member(params, "progressToken").and_then(our_id) else { return };
+        let now = self.peer.context.clock.read().soft;
+        self.table.update(id, |request| {
+            request.progressed_at = Some(now);
+            if let Some(Ok(slot)) = request.progress.as_ref().map(|queue| queue.try_reserve()) {
+                slot.send(Progress(json::owned_line(params)));
+            }
+        });
+    }
+
+    /// A stateless server cancels only our listening stream; any other, only its own requests.
+    fn cancelled_by_server(&self, params: &RawValue) {
+        let Some(id) = json::member(params, "requestId") else { return };
+        if !self.is_stateless() {
+            return self.stop_answering(id);
+        }
+        let is_listening =
+            |id: &u64| self.table.update(*id, |request| request.role) == Some(Role::Listen);
+        if let Some(id) = our_id(id).filter(is_listening) {
+            self.settle(id, Outcome::Result(RawValue::NULL));
+        }
+    }
+}

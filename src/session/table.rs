@@ -1,0 +1,116 @@
+//! The requests that wait for a reply.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use serde_json::value::RawValue;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::{error::Error, lock::Lock, policy::Failure, protocol::Progress, transports::Ticket};
+
+/// Timeouts in a row, with no word from the server, after which it counts as hung.
+pub(super) const STRIKES: u32 = 3;
+
+pub(super) type Reply = Result<Box<RawValue>, Error>;
+
+/// Whose request it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    Call,
+    Probe,
+    /// `initialize` or `server/discover`, in an attempt.
+    Opening,
+    /// A list or a restored setting, of our own accord.
+    Upkeep,
+    Listen,
+}
+
+pub(super) struct Pending {
+    pub role: Role,
+    pub ticket: Ticket,
+    pub reply: oneshot::Sender<Reply>,
+    pub progress: Option<mpsc::Sender<Progress>>,
+    /// On the soft dial of the server's clock.
+    pub progressed_at: Option<Duration>,
+}
+
+#[derive(Default)]
+pub(super) struct Table(Lock<Rows>);
+
+#[derive(Default)]
+struct Rows {
+    pending: BTreeMap<u64, Pending>,
+    last_id: u64,
+    closed: Option<Failure>,
+    strikes: u32,
+    /// The last id that had been given out at the last strike.
+    struck_at_id: u64,
+    cancelling: usize,
+}
+
+impl Table {
+    /// Gives the request its id, or says why the session is over.
+    pub fn insert(&self, request: Pending) -> Result<u64, Failure> {
+        let mut rows = self.0.lock();
+        if let Some(failure) = &rows.closed {
+            return Err(failure.clone());
+        }
+        rows.last_id += 1;
+        let id = rows.last_id;
+        rows.pending.insert(id, request);
+        Ok(id)
+    }
+
+    pub fn remove(&self, id: u64) -> Option<Pending> {
+        self.0.lock().pending.remove(&id)
+    }
+
+    pub fn update<T>(&self, id: u64, change: impl FnOnce(&mut Pending) -> T) -> Option<T> {
+        self.0.lock().pending.get_mut(&id).map(change)
+    }
+
+    /// Whether a request with a deadline is waiting.
+    pub fn is_awaited(&self) -> bool {
+        self.0.lock().pending.values().any(|request| request.role != Role::Listen)
+    }
+
+    pub fn close(&self, failure: &Failure) {
+        self.0.lock().closed.get_or_insert_with(|| failure.clone());
+    }
+
+    pub fn fail_all(&self, failure: &Failure) {
+        let pending = std::mem::take(&mut self.0.lock().pending);
+        for request in pending.into_values() {
+            let error = Error::connection(failure.clone()).may_have_run(request.ticket.abandon());
+            _ = request.reply.send(Err(error));
+        }
+    }
+
+    /// The server has sent something, so it is not hung.
+    pub fn heard(&self) {
+        let mut rows = self.0.lock();
+        (rows.strikes, rows.struck_at_id) = (0, 0);
+    }
+
+    /// Counts a call's timeout, unless the same silence or an older call explains it. True if that
+    /// was the last strike.
+    pub fn strike(&self, id: u64) -> bool {
+        let mut rows = self.0.lock();
+        let older_call_runs = rows.pending.range(..id).any(|(_, other)| other.role == Role::Call);
+        if id > rows.struck_at_id && !older_call_runs {
+            (rows.strikes, rows.struck_at_id) = (rows.strikes + 1, rows.last_id);
+        }
+        rows.strikes >= STRIKES
+    }
+
+    /// Makes room for one more cancellation on its way out, if fewer than `limit` are.
+    pub fn begin_cancelling(&self, limit: usize) -> bool {
+        let mut rows = self.0.lock();
+        let has_room = rows.cancelling < limit;
+        rows.cancelling += usize::from(has_room);
+        has_room
+    }
+
+    pub fn end_cancelling(&self) {
+        self.0.lock().cancelling -= 1;
+    }
+}

@@ -1,0 +1,261 @@
+//! The task that runs the states: one method for each. All that it knows of the lifecycle is in them.
+
+use std::{
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use tokio::time::timeout;
+
+use super::{
+    Pace, if_any, now,
+    remains::Remains,
+    shared::Shared,
+    sleep_until,
+    upkeep::{self, Live, Turn},
+    view::Access,
+};
+use crate::{
+    policy::{Failure, FailureKind, Phase},
+    session::{Establishing, Session},
+    states::{Connecting, Degraded, Parked, Recycled, Setback, State, Status, Stopped},
+    transports::Connector,
+};
+
+/// A slow server keeps its place among the paced launches for no longer than this.
+const LONGEST_TURN: Duration = Duration::from_secs(1);
+const SHUTDOWN: &str = "the server has been shut down";
+
+pub(super) enum Current {
+    Connecting(Connecting),
+    Connected(Live),
+    Degraded(Degraded),
+    Parked(Parked),
+    Recycled(Recycled),
+    Stopped(Stopped),
+}
+
+impl Current {
+    pub fn shown(&self) -> (Status, Access) {
+        match self {
+            Self::Connecting(state) => {
+                (state.status(), Access::Wait { once: state.wakes_parked_server() })
+            }
+            Self::Connected(state) => (state.status(), Access::Session(state.session().clone())),
+            Self::Degraded(state) => (state.status(), Access::Wait { once: false }),
+            Self::Parked(state) => (state.status(), Access::WakeFrom(state.wakeable_at())),
+            Self::Recycled(state) => (state.status(), Access::WakeFrom(now())),
+            Self::Stopped(state) => (state.status(), Access::Closed),
+        }
+    }
+}
+
+impl From<Setback> for Current {
+    fn from(setback: Setback) -> Self {
+        match setback {
+            Setback::Degraded(state) => Self::Degraded(state),
+            Setback::Parked(state) => Self::Parked(state),
+        }
+    }
+}
+
+/// What ends a wait between attempts.
+enum Cue {
+    Stop,
+    Reconnect,
+    Call,
+    Timer,
+}
+
+pub(super) struct Driver {
+    shared: Arc<Shared>,
+    connector: Box<dyn Connector>,
+    pace: Option<Pace>,
+    remains: Remains,
+}
+
+impl Driver {
+    pub fn new(shared: Arc<Shared>, connector: Box<dyn Connector>, pace: Option<Pace>) -> Self {
+        Self { shared, connector, pace, remains: Remains::default() }
+    }
+
+    pub async fn run(mut self, mut current: Current) {
+        loop {
+            current = match current {
+                // Boxed, so that an idle server does not carry the room that an attempt needs.
+                Current::Connecting(state) => Box::pin(self.connecting(state)).await,
+                Current::Connected(state) => self.connected(state).await,
+                Current::Degraded(state) => self.degraded(state).await,
+                Current::Parked(state) => self.parked(state).await,
+                Current::Recycled(state) => self.recycled(state).await,
+                Current::Stopped(_) => break,
+            };
+            let (status, access) = current.shown();
+            self.shared.publish(status, access);
+        }
+        self.remains.fail_open_requests(&ended_by(SHUTDOWN));
+        self.remains.closed().await;
+    }
+
+    async fn connecting(&mut self, mut state: Connecting) -> Current {
+        let shared = self.shared.clone();
+        let mut started = Vec::new();
+        let outcome = {
+            let mut attempt = pin!(self.attempt(
+                state.starts_at(),
+                Establishing {
+                    peer: &shared.peer,
+                    has_connected: state.phase() != Phase::FirstContact,
+                    attended: state.is_attended(),
+                    started: &mut started,
+                },
+            ));
+            loop {
+                let outcome = tokio::select! {
+                    biased;
+                    () = shared.requested.notified() => None,
+                    outcome = &mut attempt => Some(outcome),
+                };
+                if std::mem::take(&mut shared.view.lock().requests.reconnect) {
+                    state = state.request_reconnect(now());
+                }
+                match outcome {
+                    _ if shared.requests().stop => break None,
+                    Some(outcome) => break Some(outcome),
+                    None => {}
+                }
+            }
+        };
+        if matches!(outcome, Some(Ok(_))) {
+            started.pop();
+        }
+        for session in started {
+            self.remains.end(session, ended_by("the attempt was given up"));
+        }
+        match outcome {
+            Some(Ok(session)) => Current::Connected(state.established(session, now())),
+            Some(Err(failure)) => {
+                state.failed(failure, now(), &mut *shared.peer.jitter.lock()).into()
+            }
+            None => Current::Stopped(state.stop(now())),
+        }
+    }
+
+    async fn attempt(
+        &mut self,
+        starts_at: Instant,
+        establishing: Establishing<'_>,
+    ) -> Result<Arc<Session>, Failure> {
+        self.remains.closed().await;
+        sleep_until(starts_at).await;
+        let mut attempt = pin!(establishing.through(&*self.connector));
+        if let Some(pace) = &self.pace {
+            let _turn = pace().await;
+            if let Ok(outcome) = timeout(LONGEST_TURN, &mut attempt).await {
+                return outcome;
+            }
+        }
+        attempt.await
+    }
+
+    async fn connected(&mut self, mut state: Live) -> Current {
+        let (next, session, cause) = loop {
+            match upkeep::watch(&self.shared, &state).await {
+                Turn::Proof => {
+                    state = state.prove();
+                    self.shared.publish_proof(state.status());
+                }
+                Turn::Loss(failure) => {
+                    let (setback, session) =
+                        state.lost(failure, now(), &mut *self.shared.peer.jitter.lock());
+                    // The session has ended itself, and knows whether its open requests may finish.
+                    self.remains.close(session);
+                    return setback.into();
+                }
+                Turn::Reconnect => {
+                    let (state, session) = state.reconnect(now());
+                    break (Current::Connecting(state), session, "the host asked to reconnect");
+                }
+                Turn::Recycle(reason) => {
+                    let (state, session) = state.recycle(reason, now());
+                    break (Current::Recycled(state), session, "the server was recycled");
+                }
+                Turn::Stop => {
+                    let (state, session) = state.stop(now());
+                    break (Current::Stopped(state), session, SHUTDOWN);
+                }
+            }
+        };
+        self.remains.end(session, ended_by(cause));
+        next
+    }
+
+    async fn degraded(&self, state: Degraded) -> Current {
+        match self.cue(Some(state.retry_at())).await {
+            Cue::Stop => Current::Stopped(state.stop(now())),
+            Cue::Reconnect => Current::Connecting(state.reconnect(now())),
+            Cue::Timer | Cue::Call => Current::Connecting(state.retry(now())),
+        }
+    }
+
+    async fn parked(&self, mut state: Parked) -> Current {
+        Current::Connecting(loop {
+            match self.cue(Some(state.probe_at())).await {
+                Cue::Stop => return Current::Stopped(state.stop(now())),
+                Cue::Reconnect => break state.reconnect(now()),
+                Cue::Timer => break state.probe(now()),
+                Cue::Call => match state.wake(now()) {
+                    Ok(woken) => break woken,
+                    Err(still_parked) => state = still_parked,
+                },
+            }
+        })
+    }
+
+    async fn recycled(&self, state: Recycled) -> Current {
+        match self.cue(None).await {
+            Cue::Stop => Current::Stopped(state.stop(now())),
+            Cue::Reconnect => Current::Connecting(state.reconnect(now())),
+            Cue::Call | Cue::Timer => Current::Connecting(state.wake(now())),
+        }
+    }
+
+    async fn cue(&self, timer: Option<Instant>) -> Cue {
+        loop {
+            let requests = self.shared.requests();
+            if requests.stop {
+                return Cue::Stop;
+            } else if requests.reconnect {
+                return Cue::Reconnect;
+            } else if std::mem::take(&mut self.shared.view.lock().requests.wake) {
+                return Cue::Call;
+            }
+            tokio::select! {
+                biased;
+                () = self.shared.requested.notified() => {}
+                () = if_any(timer.map(sleep_until)) => return Cue::Timer,
+            }
+        }
+    }
+}
+
+/// Also runs when the runtime is dropped under the task, so that no handle waits or holds a process.
+impl Drop for Driver {
+    fn drop(&mut self) {
+        let (state, session) = {
+            let view = self.shared.view.lock();
+            (view.status.state(), view.session().cloned())
+        };
+        session.inspect(|session| session.abort(ended_by(SHUTDOWN)));
+        self.remains.fail_open_requests(&ended_by(SHUTDOWN));
+        if state != State::Stopped {
+            self.shared.publish(Status::new(State::Stopped, now()), Access::Closed);
+        }
+        self.shared.finish();
+    }
+}
+
+fn ended_by(cause: &str) -> Failure {
+    Failure::new(FailureKind::Closed, cause)
+}

@@ -1,0 +1,235 @@
+//! Ordered events for any number of listeners, none of which can hold up the sender.
+
+use std::{
+    collections::VecDeque,
+    fmt,
+    future::poll_fn,
+    pin::Pin,
+    sync::{Arc, Weak},
+    task::{Context, Poll, Waker},
+};
+
+use futures_core::Stream;
+
+use crate::{
+    lock::Lock,
+    protocol::{Notice, Tool},
+    session::ServerInfo,
+    states::Status,
+};
+
+/// What a listener may fall behind by before it loses a server's notices.
+const MAX_NOTICES: usize = 1024;
+const MAX_NOTICE_BYTES: usize = 16 << 20;
+
+/// Something that happened to one server.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// It entered a state.
+    State(Status),
+    /// Its published tools changed. The list is empty when they are withdrawn.
+    Tools(Arc<[Tool]>),
+    /// A new session began, so whatever the server held in memory is gone.
+    Session(Arc<ServerInfo>),
+    /// It sent a notification.
+    Notice(Notice),
+    /// This listener fell behind, and lost that many events.
+    Missed(u64),
+}
+
+/// What a hub needs to know of its events.
+pub(crate) trait Queued: Clone {
+    fn missed(count: u64) -> Self;
+
+    /// The size of a server's notice. Those are lost first, so that a flood hides no change of state.
+    fn notice_bytes(&self) -> Option<usize>;
+}
+
+impl Queued for Event {
+    fn missed(count: u64) -> Self {
+        Self::Missed(count)
+    }
+
+    fn notice_bytes(&self) -> Option<usize> {
+        match self {
+            Self::Notice(notice) => Some(notice.bytes()),
+            _ => None,
+        }
+    }
+}
+
+struct Queue<T> {
+    /// Each event, with how many were lost just before it, and its size if it is a notice.
+    entries: VecDeque<(u64, T, Option<usize>)>,
+    lost_since: u64,
+    notices: usize,
+    notice_bytes: usize,
+    closed: bool,
+    waker: Option<Waker>,
+}
+
+impl<T> Queue<T> {
+    fn push(&mut self, event: T, size: Option<usize>, capacity: usize) {
+        if let Some(size) = size {
+            if self.notices >= MAX_NOTICES || self.notice_bytes >= MAX_NOTICE_BYTES {
+                self.lost_since += 1;
+                return;
+            }
+            (self.notices, self.notice_bytes) = (self.notices + 1, self.notice_bytes + size);
+        }
+        self.entries.push_back((std::mem::take(&mut self.lost_since), event, size));
+        if self.entries.len() > MAX_NOTICES + capacity
+            && let Some((lost, _)) = self.pop()
+        {
+            self.entries[0].0 += lost + 1;
+        }
+    }
+
+    fn pop(&mut self) -> Option<(u64, T)> {
+        let (lost, event, size) = self.entries.pop_front()?;
+        if let Some(size) = size {
+            (self.notices, self.notice_bytes) = (self.notices - 1, self.notice_bytes - size);
+        }
+        Some((lost, event))
+    }
+}
+
+/// The sending side. Dropping it ends each listener's stream, after what is queued.
+pub(crate) struct Hub<T> {
+    listeners: Vec<Weak<Lock<Queue<T>>>>,
+    capacity: usize,
+    closed: bool,
+}
+
+impl<T: Queued> Hub<T> {
+    /// `capacity` is the room for each listener beyond that for notices.
+    pub fn new(capacity: usize) -> Self {
+        Self { listeners: Vec::new(), capacity, closed: false }
+    }
+
+    /// A new listener, which first hears `present`.
+    pub fn listen(&mut self, present: impl IntoIterator<Item = T>) -> Events<T> {
+        let queue = Arc::new(Lock::new(Queue {
+            entries: present.into_iter().map(|event| (0, event, None)).collect(),
+            lost_since: 0,
+            notices: 0,
+            notice_bytes: 0,
+            closed: self.closed,
+            waker: None,
+        }));
+        self.listeners.retain(|listener| listener.strong_count() > 0);
+        self.listeners.push(Arc::downgrade(&queue));
+        Events { queue, missed: T::missed }
+    }
+
+    pub fn send(&mut self, event: &T) {
+        let capacity = self.capacity;
+        self.update(|queue| queue.push(event.clone(), event.notice_bytes(), capacity));
+    }
+}
+
+impl<T> Hub<T> {
+    pub fn close(&mut self) {
+        self.update(|queue| queue.closed = true);
+        self.closed = true;
+    }
+
+    fn update(&mut self, change: impl Fn(&mut Queue<T>)) {
+        if self.closed {
+            return;
+        }
+        for listener in self.listeners.iter().filter_map(Weak::upgrade) {
+            let mut queue = listener.lock();
+            change(&mut queue);
+            let waker = queue.waker.take();
+            drop(queue);
+            waker.into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+impl<T> Drop for Hub<T> {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// A stream of events, in order. It ends after shutdown, and does not keep a server running.
+///
+/// A listener that falls behind holds up nothing. It loses events, notices first, and is told so.
+pub struct Events<T = Event> {
+    queue: Arc<Lock<Queue<T>>>,
+    missed: fn(u64) -> T,
+}
+
+impl<T> Events<T> {
+    /// The next event, or `None` when there will be no more. Cancel safe.
+    pub async fn next(&mut self) -> Option<T> {
+        poll_fn(|cx| self.poll(Some(cx.waker()))).await
+    }
+
+    /// The next event, if one is waiting.
+    pub fn try_next(&mut self) -> Option<T> {
+        match self.poll(None) {
+            Poll::Ready(event) => event,
+            Poll::Pending => None,
+        }
+    }
+
+    fn poll(&self, waker: Option<&Waker>) -> Poll<Option<T>> {
+        let queue = &mut *self.queue.lock();
+        let lost = queue.entries.front_mut().map_or(&mut queue.lost_since, |(lost, ..)| lost);
+        if *lost > 0 {
+            return Poll::Ready(Some((self.missed)(std::mem::take(lost))));
+        }
+        match queue.pop() {
+            None if !queue.closed => {
+                queue.waker = waker.cloned().or(queue.waker.take());
+                Poll::Pending
+            }
+            next => Poll::Ready(next.map(|(_, event)| event)),
+        }
+    }
+}
+
+impl<T> Stream for Events<T> {
+    type Item = T;
+
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        self.poll(Some(cx.waker()))
+    }
+}
+
+impl<T> fmt::Debug for Events<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Events").field("queued", &self.queue.lock().entries.len()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn drain(events: &mut Events) -> String {
+        let letter = |event| match event {
+            Event::Missed(count) => format!("({count})"),
+            Event::Notice(_) => "n".to_owned(),
+            _ => "t".to_owned(),
+        };
+        std::iter::from_fn(|| events.try_next()).map(letter).collect()
+    }
+
+    #[test]
+    fn a_flood_of_notices_hides_no_other_event_and_each_gap_is_reported() {
+        let mut hub = Hub::new(2);
+        let mut events = hub.listen([]);
+        let (notice, tools) = (Event::Notice(Notice::new("n", None)), Event::Tools(Arc::default()));
+        (0..MAX_NOTICES + 5).for_each(|_| hub.send(&notice));
+        [&tools, &notice].into_iter().for_each(|event| hub.send(event));
+        assert_eq!(drain(&mut events), format!("{}(5)t(1)", "n".repeat(MAX_NOTICES)));
+
+        (0..MAX_NOTICES + 5).for_each(|_| hub.send(&tools));
+        assert_eq!(drain(&mut events), format!("(3){}", "t".repeat(MAX_NOTICES + 2)));
+    }
+}

@@ -1,0 +1,204 @@
+//! One server: the handle, and the task that drives its states.
+
+mod admission;
+mod driver;
+mod events;
+mod health;
+mod remains;
+mod requests;
+mod resend;
+mod shared;
+mod upkeep;
+mod view;
+
+use std::{fmt, future::pending, sync::Arc, time::Instant};
+
+use tokio::{runtime::Handle, sync::OwnedSemaphorePermit};
+use tracing::Instrument;
+
+pub use events::{Event, Events};
+pub(crate) use events::{Hub, Queued};
+pub use requests::Reference;
+
+use self::{
+    driver::{Current, Driver},
+    shared::Shared,
+    view::View,
+};
+use crate::{
+    error::{Error, ErrorKind},
+    protocol::Tool,
+    server::Server,
+    session::ServerInfo,
+    states::{Connecting, Recycled, Status},
+    transports::BoxFuture,
+};
+
+/// Hears every event, in order, before the calls that it affects. It must not block or listen.
+pub(crate) type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
+/// Awaited before each attempt. The permit is held until the attempt ends, or for a second.
+pub(crate) type Pace = Arc<dyn Fn() -> BoxFuture<'static, OwnedSemaphorePermit> + Send + Sync>;
+
+/// What a fleet adds to the start of a tether.
+#[derive(Default)]
+pub(crate) struct Launch {
+    pub observer: Option<Observer>,
+    /// Start in `Recycled`, with these published.
+    pub cached: Option<(Arc<ServerInfo>, Arc<[Tool]>)>,
+    pub pace: Option<Pace>,
+}
+
+/// A supervised connection to one server.
+///
+/// It reconnects when the server crashes, hangs or forgets the session, and calls wait for that.
+/// Clones are cheap and share the connection. Dropping the last one stops the server in the
+/// background; [`shutdown`](Self::shutdown) also waits for that.
+#[derive(Clone)]
+pub struct Tether(Arc<StopOnDrop>);
+
+struct StopOnDrop(Arc<Shared>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.request(|requests| requests.stop = true);
+    }
+}
+
+impl Tether {
+    /// Starts to connect, and returns at once.
+    ///
+    /// # Errors
+    ///
+    /// If the settings can never work, or there is no tokio runtime. The runtime needs its I/O and
+    /// time drivers.
+    pub fn spawn(server: Server) -> Result<Self, Error> {
+        Self::launch(&server, Launch::default())
+    }
+
+    /// [`spawn`](Self::spawn), then [`ready`](Self::ready). Dropping the future stops the server.
+    ///
+    /// # Errors
+    ///
+    /// If the settings can never work, or the server parks. It is then stopped: to keep probing a
+    /// server that is down, use `spawn`.
+    pub async fn connect(server: Server) -> Result<Self, Error> {
+        let tether = Self::spawn(server)?;
+        let Err(error) = tether.ready().await else { return Ok(tether) };
+        tether.shutdown().await;
+        Err(error
+            .failure()
+            .cloned()
+            .map_or(error, |failure| Error::failed(ErrorKind::Parked, failure)))
+    }
+
+    pub(crate) fn launch(server: &Server, launch: Launch) -> Result<Self, Error> {
+        let context = server.context();
+        let invalid = |failure| Error::failed(ErrorKind::InvalidSettings, failure);
+        let connector = server.connector(context.clone()).map_err(invalid)?;
+        let no_runtime = |_| {
+            Error::new(ErrorKind::Stopped, "a server can only be started inside a tokio runtime")
+        };
+        let runtime = Handle::try_current().map_err(no_runtime)?;
+        let current = match launch.cached {
+            Some(_) => Current::Recycled(Recycled::lazy(server.lifecycle_policy(), now())),
+            None => Current::Connecting(Connecting::new(server.lifecycle_policy(), now())),
+        };
+        let ((status, access), (info, tools)) = (current.shown(), launch.cached.unzip());
+        let view = View::new(status, access, tools.unwrap_or_default(), info);
+        let client = server.host_or_default().parts().client.clone();
+        let seed = server.jitter_seed.unwrap_or_else(rand::random);
+        let shared = Shared::new(context, client, seed, view, launch.observer);
+        let driver = Driver::new(shared.clone(), connector, launch.pace);
+        runtime.spawn(driver.run(current).instrument(shared.peer.span.clone()));
+        Ok(Self(Arc::new(StopOnDrop(shared))))
+    }
+
+    /// Waits until the server is connected, and wakes it if it is recycled. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// If the server is parked or stopped, or becomes so. A parked server can still come back.
+    pub async fn ready(&self) -> Result<(), Error> {
+        self.shared().ready().await
+    }
+
+    /// The host's name for the server.
+    pub fn name(&self) -> &str {
+        &self.shared().peer.settings().name
+    }
+
+    /// The present state, and why.
+    pub fn status(&self) -> Status {
+        self.shared().view.lock().status.clone()
+    }
+
+    /// The present tools, if any, and the present state; then every change.
+    pub fn events(&self) -> Events {
+        self.shared().listen()
+    }
+
+    /// The published tools. There are none before the first connection, or once the server parks.
+    ///
+    /// If a stateless server's `ttlMs` has passed, this also starts a refresh in the background.
+    pub fn tools(&self) -> Arc<[Tool]> {
+        let view = self.shared().view.lock();
+        let (tools, session) = (view.tools.clone(), view.session().cloned());
+        drop(view);
+        session.inspect(|session| session.refresh_if_stale());
+        tools
+    }
+
+    /// What the server said about itself in its latest session.
+    pub fn server_info(&self) -> Option<Arc<ServerInfo>> {
+        self.shared().view.lock().info.clone()
+    }
+
+    /// Asks for a new session now, in any state but `Stopped`. Calls in flight fail; later ones wait.
+    pub fn reconnect(&self) {
+        self.shared().request(|requests| requests.reconnect = true);
+    }
+
+    /// Stops the server for all clones, and waits until nothing is left of it: 10 s at most.
+    ///
+    /// Calls in flight fail. Once polled, the shutdown goes on even if the future is dropped.
+    pub async fn shutdown(&self) {
+        self.begin_shutdown();
+        self.shared().until(|view| view.finished.then_some(())).await;
+    }
+
+    pub(crate) fn begin_shutdown(&self) {
+        self.shared().request(|requests| requests.stop = true);
+    }
+
+    fn shared(&self) -> &Shared {
+        &self.0.0
+    }
+}
+
+impl fmt::Debug for Tether {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tether")
+            .field("name", &self.name())
+            .field("state", &self.status().state())
+            .finish()
+    }
+}
+
+/// Tokio's time, which a test can pause, in the type that the states take.
+fn now() -> Instant {
+    tokio::time::Instant::now().into()
+}
+
+/// Unlike tokio's, it does not wait for the timer's next tick when the time has already come.
+async fn sleep_until(at: Instant) {
+    if at > now() {
+        tokio::time::sleep_until(at.into()).await;
+    }
+}
+
+async fn if_any(work: Option<impl Future<Output = ()>>) {
+    match work {
+        Some(work) => work.await,
+        None => pending().await,
+    }
+}

@@ -1,0 +1,91 @@
+//! The at-most-once rule: when a failed call goes out again.
+
+use std::time::Duration;
+
+use serde_json::value::RawValue;
+use tokio::time::timeout;
+
+use super::{shared::Shared, view::Access};
+use crate::{
+    error::{Delivery, Error, ErrorKind},
+    policy::FailureKind,
+    session::{Call, Deadline},
+};
+
+/// The causes for which one call has gone out again. Each serves once.
+#[derive(Default)]
+struct Resends {
+    new_session: bool,
+    retry_after: bool,
+    repeat: bool,
+}
+
+impl Resends {
+    /// How long to wait before the next sending, or `None` if the error is final.
+    fn after(
+        &mut self,
+        error: &Error,
+        session_ended: bool,
+        repeatable: bool,
+        left: Duration,
+    ) -> Option<Duration> {
+        let failure = error.failure().filter(|_| error.kind() == ErrorKind::Connection)?;
+        let wait = failure.retry_after().filter(|_| !session_ended);
+        let used = match error.delivery() {
+            _ if wait.is_some_and(|wait| wait >= left) => return None,
+            Delivery::NotRun if session_ended => &mut self.new_session,
+            Delivery::NotRun if wait.is_some() => &mut self.retry_after,
+            // The same request would only bring the same bad reply.
+            _ if matches!(
+                failure.kind(),
+                FailureKind::Malformed | FailureKind::MessageTooLarge
+            ) =>
+            {
+                return None;
+            }
+            Delivery::Unknown if repeatable => &mut self.repeat,
+            _ => return None,
+        };
+        (!std::mem::replace(used, true)).then(|| wait.unwrap_or_default())
+    }
+}
+
+impl Shared {
+    pub async fn perform(
+        &self,
+        mut call: Call<'_>,
+        mut deadline: Deadline,
+    ) -> Result<Box<RawValue>, Error> {
+        let (mut resends, mut returns) = (Resends::default(), false);
+        loop {
+            let admitted = self.admit(&deadline, returns).await;
+            let admitted = admitted.map_err(|error| error.may_have_run(resends.repeat))?;
+            let session = admitted.permit.session();
+            let error = match session.call(&mut call, &mut deadline).await {
+                Ok(result) => return Ok(result),
+                Err(error) => error,
+            };
+            let left = deadline.left(&self.peer.context.clock).unwrap_or_default();
+            let Some(wait) = resends.after(&error, session.has_ended(), call.is_repeatable(), left)
+            else {
+                return Err(self.last_word(error).may_have_run(resends.repeat));
+            };
+            // The call keeps its slot while it is throttled, so that sleepers are bounded too.
+            if !wait.is_zero() {
+                let stopped =
+                    self.until(|view| matches!(view.access, Access::Closed).then_some(()));
+                _ = Box::pin(timeout(wait, stopped)).await;
+            }
+            returns = true;
+        }
+    }
+
+    /// A call that shutdown has cut short says so, whatever the transport made of it.
+    fn last_word(&self, error: Error) -> Error {
+        if error.kind() == ErrorKind::Connection && self.requests().stop {
+            Error::stopped().may_have_run(error.delivery() == Delivery::Unknown)
+        } else {
+            error
+        }
+    }
+}
