@@ -1,1 +1,238 @@
-//! Many servers, one catalog.
+//! Many servers as one: a catalog, a stream of events, and a config that can be reloaded.
+
+mod bulletin;
+mod cache;
+mod catalog;
+mod event;
+mod filter;
+mod member;
+mod names;
+mod pace;
+mod roster;
+
+use std::{fmt, sync::Arc};
+
+use serde::Serialize;
+
+use self::{bulletin::Bulletin, member::Recruit, roster::Roster};
+pub use self::{catalog::CatalogTool, event::FleetEvent, member::Member, roster::Reloaded};
+use crate::{
+    CallOptions, Config, Error, ErrorKind, Events, Server, ToolResult, lock::Lock,
+    printable::shortened,
+};
+
+/// How much of a name that nobody knows is repeated in an error. A model may have made it up.
+const NAME_SHOWN: usize = 100;
+
+/// The servers of a [`Config`], each on a [`Tether`](crate::Tether) of its own.
+///
+/// A server that is slow, broken or misconfigured affects no other. Clones are cheap and share the
+/// servers. Dropping the last one stops them in the background; [`shutdown`](Self::shutdown) also
+/// waits for that.
+///
+/// ```no_run
+/// use mcp_tether::{Config, Fleet};
+///
+/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+/// let fleet = Fleet::start(Config::load("mcp.json")?);
+/// fleet.settled().await;
+/// for tool in fleet.tools().iter() {
+///     println!("{}", tool.name());
+/// }
+/// let path = serde_json::json!({ "path": "a.txt" });
+/// println!("{}", fleet.call_tool("mcp__files__read_file", path).await?.text());
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Fleet(Arc<Parts>);
+
+/// Locks are taken in this order: the roster, a tether's own, the bulletin.
+struct Parts {
+    roster: Lock<Roster>,
+    bulletin: Arc<Bulletin>,
+}
+
+impl Fleet {
+    /// A fleet without servers. Listen to it first, to hear every event of those that follow.
+    pub fn new() -> Self {
+        let bulletin = Arc::new(Bulletin::new());
+        Self(Arc::new(Parts { roster: Lock::new(Roster::new(bulletin.clone())), bulletin }))
+    }
+
+    /// Starts every enabled server, side by side, and waits for none.
+    ///
+    /// It reads one file for each lazy server, whose cached tools are published when it returns.
+    /// An invalid entry becomes a stopped [`Member`] with the reason, and so does every entry if
+    /// there is no tokio runtime.
+    pub fn start(config: Config) -> Self {
+        let fleet = Self::new();
+        fleet.reload(config);
+        fleet
+    }
+
+    /// Makes the fleet match `config`, and waits for no server.
+    ///
+    /// A server whose settings and identity are unchanged keeps its connection, its calls and its
+    /// [`Host`](crate::Host). The others are replaced, added or stopped, those from
+    /// [`add`](Self::add) too. A replacement launches once the server before it is gone, and calls
+    /// wait for that. After shutdown this does nothing.
+    pub fn reload(&self, config: Config) -> Reloaded {
+        let entries = config.into_entries().into_iter();
+        let recruits = entries.map(Recruit::from_entry).collect();
+        self.0.roster.lock().reload(recruits)
+    }
+
+    /// Adds a server under its [name](Server::name), as [`reload`](Self::reload) would.
+    ///
+    /// # Errors
+    ///
+    /// If its settings can never work, or the fleet has been shut down. Nothing is changed then.
+    pub fn add(&self, server: Server) -> Result<Member, Error> {
+        let recruit = Recruit::checked(server)?;
+        self.0.roster.lock().add(recruit)
+    }
+
+    /// Stops a server in the background, and forgets it. False if there is none of that name.
+    pub fn remove(&self, server: &str) -> bool {
+        self.0.roster.lock().remove(server)
+    }
+
+    /// Every server, disabled and invalid ones too, in the order of their names.
+    pub fn members(&self) -> Vec<Member> {
+        self.0.roster.lock().members().cloned().collect()
+    }
+
+    /// The server with this name.
+    pub fn member(&self, server: &str) -> Option<Member> {
+        self.0.roster.lock().member(server).cloned()
+    }
+
+    /// Waits until each server has connected or has failed once. Cancel safe.
+    ///
+    /// A server that hangs takes its whole `connect_timeout`, so a host in a hurry sets a timeout
+    /// of its own, and follows [`events`](Self::events) for the rest.
+    pub async fn settled(&self) {
+        self.0.bulletin.settled().await;
+    }
+
+    /// The published tools of all servers, in the order of the server's name and then the tool's.
+    ///
+    /// Like [`Tether::tools`](crate::Tether::tools), it refreshes stale lists in the background.
+    pub fn tools(&self) -> Arc<[CatalogTool]> {
+        for tether in self.members().iter().filter_map(Member::tether) {
+            tether.tools();
+        }
+        self.0.bulletin.catalog()
+    }
+
+    /// The present tools and state of each server; then all that happens to any of them.
+    pub fn events(&self) -> Events<FleetEvent> {
+        self.0.bulletin.listen()
+    }
+
+    /// As [`events`](Self::events) without [`Event::Notice`](crate::Event::Notice), so that
+    /// [`FleetEvent::Missed`] always means a missed change, and never a flood of log messages.
+    pub fn events_without_notices(&self) -> Events<FleetEvent> {
+        self.0.bulletin.listen_without_notices()
+    }
+
+    /// Calls a tool by its name in the catalog.
+    ///
+    /// The name of a withdrawn tool still reaches its server, and wakes it. Dropping the future
+    /// cancels the call at the server, which may still have run it.
+    ///
+    /// # Errors
+    ///
+    /// If the name leads nowhere or a filter hides the tool, and as
+    /// [`Tether::call_tool`](crate::Tether::call_tool).
+    pub async fn call_tool(
+        &self,
+        name: &str,
+        arguments: impl Serialize,
+    ) -> Result<ToolResult, Error> {
+        self.call_tool_with(name, arguments, CallOptions::new()).await
+    }
+
+    /// [`call_tool`](Self::call_tool) with its own timeout, `_meta` or progress callback.
+    ///
+    /// Dropping the future cancels the call at the server, which may still have run it.
+    ///
+    /// # Errors
+    ///
+    /// As `call_tool`.
+    pub async fn call_tool_with(
+        &self,
+        name: &str,
+        arguments: impl Serialize,
+        options: CallOptions,
+    ) -> Result<ToolResult, Error> {
+        if let Some((server, tool)) = names::read_plain(name) {
+            return self.call_server_tool(server, tool, arguments, options).await;
+        }
+        let Some(entry) = self.0.bulletin.hashed(name) else {
+            let message = format!("the catalog has no tool `{}`", shortened(name, NAME_SHOWN));
+            return Err(Error::new(ErrorKind::UnknownTool, message));
+        };
+        self.call_server_tool(entry.server(), entry.tool().name(), arguments, options).await
+    }
+
+    /// Calls a tool by its server's name and the server's own name for it.
+    ///
+    /// Dropping the future cancels the call at the server, which may still have run it.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such server, it is disabled or invalid, or a filter hides the tool, and as
+    /// [`Tether::call_tool`](crate::Tether::call_tool).
+    pub async fn call_server_tool(
+        &self,
+        server: &str,
+        tool: &str,
+        arguments: impl Serialize,
+        options: CallOptions,
+    ) -> Result<ToolResult, Error> {
+        let member = self.known(server)?;
+        member.tether_for(tool)?.call_tool_with(tool, arguments, options).await
+    }
+
+    /// Asks one server for a new session now.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such server, or it is disabled or invalid.
+    pub fn reconnect(&self, server: &str) -> Result<(), Error> {
+        self.known(server)?.running()?.reconnect();
+        Ok(())
+    }
+
+    /// Stops all servers side by side, and waits until nothing is left of them: 10 s at most.
+    ///
+    /// Calls in flight fail, and the streams of events end. Once polled, the servers stop even if
+    /// the future is dropped.
+    pub async fn shutdown(&self) {
+        let departures = self.0.roster.lock().close();
+        for departure in departures {
+            departure.complete().await;
+        }
+        self.0.bulletin.close();
+    }
+
+    fn known(&self, server: &str) -> Result<Member, Error> {
+        self.member(server).ok_or_else(|| {
+            let message = format!("there is no server named `{}`", shortened(server, NAME_SHOWN));
+            Error::new(ErrorKind::UnknownServer, message)
+        })
+    }
+}
+
+impl Default for Fleet {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Fleet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Fleet").field(&self.members()).finish()
+    }
+}

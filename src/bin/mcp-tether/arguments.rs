@@ -1,0 +1,141 @@
+//! The command line, and its help.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::builder::TypedValueParser;
+use clap::{ArgAction, Args, Parser, Subcommand, ValueHint, builder::PossibleValuesParser};
+use mcp_tether::config::Dialect;
+
+/// Try MCP servers, and keep them connected.
+#[derive(Debug, Parser)]
+#[command(
+    name = "mcp-tether",
+    version,
+    max_term_width = 100,
+    after_help = "\
+A target is a config file (with a server's name, for one alone), a URL, or a command after `--`.
+
+Examples:
+  mcp-tether check --config mcp.json
+  mcp-tether tools https://example.com/mcp
+  mcp-tether call echo '{\"message\": \"hi\"}' -- npx -y @modelcontextprotocol/server-everything
+  mcp-tether watch --config ~/.cursor/mcp.json
+
+Exit status: 0 on success, 1 if a server or a call failed, 2 for wrong usage or an unreadable config."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub action: Action,
+    /// Print JSON, for a program to read
+    #[arg(long, global = true, display_order = 100)]
+    pub json: bool,
+    /// Log to stderr what the library does; twice for more
+    #[arg(short, long, global = true, action = ArgAction::Count, display_order = 101)]
+    pub verbose: u8,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Action {
+    /// Connect to each server once, and say how it went
+    #[command(after_help = "\
+Examples:
+  mcp-tether check --config mcp.json          every server in the file
+  mcp-tether check --config mcp.json files    one of them
+  mcp-tether check https://example.com/mcp
+  mcp-tether check -- python server.py")]
+    Check(Target),
+    /// List the catalog of tools
+    #[command(after_help = "\
+Examples:
+  mcp-tether tools --config mcp.json
+  mcp-tether tools --config mcp.json files --json    with each tool's schema
+  mcp-tether tools -- python server.py")]
+    Tools(Target),
+    /// Call one tool
+    #[command(
+        override_usage = "\
+mcp-tether call [OPTIONS] --config <FILE> [SERVER] <TOOL> [ARGUMENTS]
+       mcp-tether call [OPTIONS] <URL> <TOOL> [ARGUMENTS]
+       mcp-tether call [OPTIONS] <TOOL> [ARGUMENTS] -- <COMMAND>...",
+        after_help = "\
+Examples:
+  mcp-tether call --config mcp.json files read_file '{\"path\": \"a.txt\"}'
+  mcp-tether call --config mcp.json mcp__files__read_file - < arguments.json
+  mcp-tether call https://example.com/mcp search '{\"query\": \"tether\"}'
+  mcp-tether call get_time -- python server.py"
+    )]
+    Call(Call),
+    /// Show each server's state live, and reload the config when it changes
+    #[command(after_help = "\
+Examples:
+  mcp-tether watch --config mcp.json
+  mcp-tether watch --config mcp.json >> health.log    a line for each change")]
+    Watch(Target),
+    /// Give a program the whole fleet, as JSON lines on stdin and stdout
+    #[command(after_help = r#"Write one object a line:
+  {"op": "call", "id": 1, "server": "files", "tool": "read_file", "arguments": {"path": "a.txt"}}
+  {"op": "reconnect", "server": "files"}
+
+Read one object a line, whose "event" is "state", "tools", "reply" or "error".
+The end of stdin stops every server, and fails the calls that are still in flight.
+
+Example:
+  mcp-tether pipe --config mcp.json"#)]
+    Pipe(Target),
+    /// Print a shell's completion script
+    #[command(after_help = "\
+Examples:
+  source <(mcp-tether completions bash)
+  mcp-tether completions fish > ~/.config/fish/completions/mcp-tether.fish")]
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Debug, Args)]
+pub struct Target {
+    /// A server's URL or, with --config, its name
+    #[arg(value_name = "URL|SERVER")]
+    pub server: Option<String>,
+    #[command(flatten)]
+    pub file: ConfigFile,
+    /// A server's command and its arguments
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct ConfigFile {
+    /// A file that lists servers, as any common MCP host writes it
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub config: Option<PathBuf>,
+    /// The host that the file is for, if its name and keys do not show it
+    #[arg(long, value_name = "HOST", requires = "config", value_parser = dialects())]
+    pub dialect: Option<Dialect>,
+}
+
+#[derive(Debug, Args)]
+pub struct Call {
+    /// The server if one is needed, the tool, and a JSON object of arguments (`-` reads stdin)
+    #[arg(required = true, value_name = "TOOL")]
+    pub words: Vec<String>,
+    #[command(flatten)]
+    pub file: ConfigFile,
+    /// Give up after this long without progress [default: the server's `timeout`]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub timeout: Option<Duration>,
+    /// A server's command and its arguments
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<String>,
+}
+
+fn dialects() -> impl TypedValueParser<Value = Dialect> {
+    PossibleValuesParser::new(Dialect::ALL.iter().map(|dialect| dialect.name()))
+        .try_map(|name| name.parse::<Dialect>())
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let limit = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    limit.filter(|limit| !limit.is_zero()).ok_or("give a number of seconds above zero")
+}

@@ -1,0 +1,61 @@
+//! `call`: one call, and its result.
+
+mod result;
+mod route;
+mod words;
+
+use std::io;
+
+use mcp_tether::{CallOptions, Fleet};
+use serde_json::value::RawValue;
+
+use self::words::Words;
+use crate::{
+    arguments::{Call, Target},
+    exit::Exit,
+    output::{self, Printer},
+    progress::Activity,
+};
+
+pub async fn run(fleet: &Fleet, call: Call, printer: Printer) -> Result<(), Exit> {
+    let is_command = !call.command.is_empty();
+    let Words { server, tool, arguments } = Words::sort(call.words, is_command)?;
+    let arguments = read_arguments(arguments).await?;
+    let config = Target { server, file: call.file, command: call.command }.load()?;
+
+    let activity = Activity::start("connecting");
+    let (server, tool) = route::find(fleet, config, tool).await?;
+    activity.say(&format!("calling {tool}"));
+    let options = CallOptions::new().on_progress(activity.follower());
+    let options = call.timeout.into_iter().fold(options, CallOptions::timeout);
+    let result = fleet.call_server_tool(&server, &tool, &arguments, options).await?;
+    drop(activity);
+
+    if printer.is_json() {
+        printer.json(&result.json())?;
+    } else {
+        printer.text(&result::render(result.json()))?;
+    }
+    if result.is_error() {
+        output::error(&format!("the tool `{tool}` reported a failure"));
+        return Err(Exit::EXPLAINED);
+    }
+    Ok(())
+}
+
+async fn read_arguments(word: Option<String>) -> Result<Box<RawValue>, Exit> {
+    let text = match word {
+        None => "{}".into(),
+        Some(word) if word != "-" => word,
+        Some(_) => tokio::task::spawn_blocking(|| io::read_to_string(io::stdin()))
+            .await
+            .unwrap_or_else(|panic| Err(panic.into()))
+            .map_err(|error| Exit::usage(format!("cannot read the arguments: {error}")))?,
+    };
+    let problem = match serde_json::from_str::<Box<RawValue>>(text.trim_start_matches('\u{feff}')) {
+        Ok(arguments) if arguments.get().starts_with('{') => return Ok(arguments),
+        Ok(_) => "not a JSON object".into(),
+        Err(error) => format!("not valid JSON: {error}"),
+    };
+    Err(Exit::usage(format!(r#"the arguments are {problem}; write them as '{{"key": "value"}}'"#)))
+}

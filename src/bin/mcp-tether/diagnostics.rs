@@ -1,0 +1,70 @@
+//! The library's log, on stderr.
+
+use std::{io, time::Duration};
+
+use tracing::{Level, Metadata};
+use tracing_subscriber::{filter::filter_fn, fmt, prelude::*};
+
+use crate::{
+    arguments::{Action, Cli},
+    outlet::Outlet,
+    output::escape_block,
+    watch,
+};
+
+/// How long the exit waits for a reader of stderr that takes nothing.
+const PATIENCE: Duration = Duration::from_millis(200);
+/// The module that logs each change of health.
+const LIFECYCLE: &str = "mcp_tether::tether";
+
+/// Drops lines while nobody reads them: a parent that ignores stderr must not stall the servers.
+#[derive(Clone)]
+pub struct Diagnostics(Option<Outlet>);
+
+impl Diagnostics {
+    pub fn install(cli: &Cli) -> Self {
+        let level = match cli.verbose {
+            // A log would tear the live table.
+            0 if matches!(cli.action, Action::Watch(_)) && watch::is_live(cli.json) => {
+                return Self(None);
+            }
+            0 => Level::WARN,
+            1 => Level::DEBUG,
+            _ => Level::TRACE,
+        };
+        // The other subcommands report a server's health in their own words.
+        let with_health = cli.verbose > 0 || matches!(cli.action, Action::Pipe(_));
+        let is_wanted = move |line: &Metadata<'_>| {
+            let is_health = line.target().starts_with(LIFECYCLE);
+            line.target().starts_with("mcp_tether")
+                && (line.is_span() || (*line.level() <= level && (with_health || !is_health)))
+        };
+        let diagnostics = Self(Outlet::open(io::stderr()).ok());
+        let writer = diagnostics.clone();
+        let lines = fmt::layer().with_target(false).without_time();
+        tracing_subscriber::registry()
+            .with(lines.with_writer(move || writer.clone()).with_filter(filter_fn(is_wanted)))
+            .init();
+        diagnostics
+    }
+
+    pub async fn flush(&self) {
+        if let Some(outlet) = &self.0 {
+            // With stderr gone there is nowhere left to say so.
+            let _ = outlet.flush(PATIENCE).await;
+        }
+    }
+}
+
+impl io::Write for Diagnostics {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        if let Some(outlet) = self.0.as_ref().filter(|outlet| outlet.has_room()) {
+            outlet.send(escape_block(&String::from_utf8_lossy(line)));
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

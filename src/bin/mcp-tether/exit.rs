@@ -1,0 +1,60 @@
+//! The ways in which the command ends other than well.
+
+use std::{fmt::Display, process::ExitCode};
+
+use serde_json::json;
+
+use crate::output::{self, Printer};
+
+/// An exit status, and what is still to be said about it.
+#[derive(Debug)]
+pub struct Exit {
+    status: u8,
+    message: Option<String>,
+    delivery: Option<&'static str>,
+}
+
+impl Exit {
+    /// A failure that the output has already explained.
+    pub const EXPLAINED: Self = Self { status: 1, message: None, delivery: None };
+
+    pub fn failed(message: impl Display) -> Self {
+        Self { message: Some(message.to_string()), ..Self::EXPLAINED }
+    }
+
+    /// A call that was never sent.
+    pub fn not_run(message: impl Display) -> Self {
+        Self { delivery: Some(mcp_tether::Delivery::NotRun.as_str()), ..Self::failed(message) }
+    }
+
+    /// Wrong usage, or a config that cannot be read.
+    pub fn usage(message: impl Display) -> Self {
+        Self { status: 2, ..Self::failed(message) }
+    }
+
+    /// The status that a shell gives a process which this signal ended.
+    pub fn signal(number: u8) -> Self {
+        Self { status: 128 + number, ..Self::EXPLAINED }
+    }
+
+    pub fn report(self, printer: Printer) -> ExitCode {
+        match (self.message, self.delivery) {
+            (None, _) => {}
+            (Some(message), Some(delivery)) if printer.is_json() => {
+                // The status already tells of a failure, so a second one changes nothing.
+                let _ = printer.json(&json!({"error": {"delivery": delivery, "message": message}}));
+            }
+            (Some(message), Some(delivery)) => {
+                output::error(&format!("{message} (delivery: {delivery})"));
+            }
+            (Some(message), None) => output::error(&message),
+        }
+        ExitCode::from(self.status)
+    }
+}
+
+impl From<mcp_tether::Error> for Exit {
+    fn from(error: mcp_tether::Error) -> Self {
+        Self { delivery: Some(error.delivery().as_str()), ..Self::failed(error) }
+    }
+}

@@ -1,0 +1,94 @@
+//! Output for a program: one JSON value a line.
+
+use std::fmt::Write;
+
+use mcp_tether::{Member, Status, Tool};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::output::acts_on_a_terminal;
+
+/// What `pipe` and `watch --json` write.
+#[derive(Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Line<'a> {
+    State {
+        server: &'a str,
+        state: &'static str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        next_try_ms: Option<u128>,
+    },
+    Tools {
+        server: &'a str,
+        tools: Vec<&'a str>,
+    },
+    #[serde(rename = "reply")]
+    Result {
+        id: &'a RawValue,
+        result: &'a RawValue,
+    },
+    #[serde(rename = "reply")]
+    Failure {
+        id: &'a RawValue,
+        error: CallError<'a>,
+    },
+    Error {
+        message: &'a str,
+    },
+}
+
+#[derive(Serialize)]
+pub struct CallError<'a> {
+    pub delivery: &'static str,
+    pub message: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<&'a serde_json::Value>,
+}
+
+pub fn state(server: &str, status: &Status) -> String {
+    let wait = status.next_try().map(|next| next.saturating_duration_since(status.since()));
+    line(&Line::State {
+        server,
+        state: status.state().as_str(),
+        reason: status.reason(),
+        next_try_ms: wait.map(|wait| wait.as_millis()),
+    })
+}
+
+pub fn tools(server: &str, tools: &[Tool]) -> String {
+    line(&Line::Tools { server, tools: tools.iter().map(Tool::name).collect() })
+}
+
+/// All that a reader needs to know about a server after it has missed events.
+pub fn snapshot(member: &Member) -> String {
+    tools(member.name(), &member.tools()) + &state(member.name(), &member.status())
+}
+
+/// The value on one line, with its newline. Raw JSON inside it keeps its meaning.
+pub fn line(value: &impl Serialize) -> String {
+    let mut json = serde_json::to_string(value).expect("our own types always serialise");
+    // The first bytes of all that needs work, so that most lines are scanned only once.
+    let suspect = |byte: u8| byte < b' ' || matches!(byte, 0x7f | 0xc2 | 0xe2);
+    if json.bytes().fold(false, |found, byte| found | suspect(byte)) {
+        json = harmless(&json);
+    }
+    json.push('\n');
+    json
+}
+
+/// In valid JSON, the first 32 controls can only be spacing, and the others only text.
+fn harmless(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len() + 1);
+    for character in json.chars().filter(|character| *character >= ' ') {
+        if acts_on_a_terminal(character) {
+            let _ = write!(safe, "\\u{:04x}", u32::from(character));
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}

@@ -1,0 +1,75 @@
+//! The `mcp-tether` command. It uses the library's public API only.
+
+mod arguments;
+mod call;
+mod check;
+mod diagnostics;
+mod exit;
+mod json;
+mod outlet;
+mod output;
+mod pipe;
+mod progress;
+mod signals;
+mod table;
+mod target;
+mod tools;
+mod watch;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use mcp_tether::Fleet;
+
+use crate::{
+    arguments::{Action, Cli},
+    diagnostics::Diagnostics,
+    exit::Exit,
+    output::Printer,
+    signals::Signals,
+};
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let printer = Printer::new(cli.json);
+    let diagnostics = Diagnostics::install(&cli);
+    // One thread, so that tasks first run in the order of their spawning: `pipe` relies on it.
+    let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => {
+            let outcome = runtime.block_on(async {
+                let outcome = run(cli.action, printer).await;
+                diagnostics.flush().await;
+                outcome
+            });
+            // A stuck name lookup or read of stdin must not hold up the exit.
+            runtime.shutdown_background();
+            outcome
+        }
+        Err(error) => Err(Exit::failed(format!("cannot start the runtime: {error}"))),
+    };
+    outcome.map_or_else(|exit| exit.report(printer), |()| ExitCode::SUCCESS)
+}
+
+/// Runs the subcommand, and then stops every server that it started, however it ended.
+async fn run(action: Action, printer: Printer) -> Result<(), Exit> {
+    let mut signals = Signals::listen()?;
+    let fleet = Fleet::new();
+    let outcome = match action {
+        Action::Check(target) => signals.or(check::run(&fleet, target, printer)).await,
+        Action::Tools(target) => signals.or(tools::run(&fleet, target, printer)).await,
+        Action::Call(call) => signals.or(call::run(&fleet, call, printer)).await,
+        Action::Watch(target) => watch::run(&fleet, target, printer, &mut signals).await,
+        Action::Pipe(target) => pipe::run(&fleet, target, &mut signals).await,
+        Action::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "mcp-tether", &mut script);
+            printer.text(&String::from_utf8_lossy(&script))
+        }
+    };
+    // A second signal skips the servers' grace: their processes end with ours.
+    tokio::select! {
+        () = fleet.shutdown() => {}
+        _ = signals.next() => {}
+    }
+    outcome
+}

@@ -1,0 +1,79 @@
+//! The calls in flight, each of which ends in one reply.
+
+use std::sync::Arc;
+
+use mcp_tether::{CallOptions, Delivery, Fleet};
+use serde_json::value::RawValue;
+use tokio::{sync::Semaphore, task::JoinSet};
+
+use super::request::Call;
+use crate::json::{self, CallError, Line};
+
+/// The most that unanswered calls may hold together. Each server also limits their number.
+const HELD_MIB: usize = 256;
+
+pub struct Calls {
+    fleet: Fleet,
+    running: JoinSet<String>,
+    bytes: Arc<Semaphore>,
+}
+
+impl Calls {
+    pub fn new(fleet: Fleet) -> Self {
+        Self { fleet, running: JoinSet::new(), bytes: Arc::new(Semaphore::new(HELD_MIB << 20)) }
+    }
+
+    /// Calls reach their server in the order in which they begin here.
+    pub fn begin(&mut self, call: Call) {
+        let size = u32::try_from(call.size()).unwrap_or(u32::MAX);
+        let room = Arc::clone(&self.bytes).try_acquire_many_owned(size);
+        let fleet = self.fleet.clone();
+        self.running.spawn(async move {
+            match room {
+                Ok(_held) => answer(&fleet, call).await,
+                Err(_) => refusal(
+                    &call.id,
+                    &format!("unanswered calls already hold {HELD_MIB} MiB; wait for some replies"),
+                ),
+            }
+        });
+    }
+
+    /// Resolves once every call so far has been handed to its server.
+    pub async fn begun(&self) {
+        // Tasks first run in the order of their spawning, so this one runs after all of those.
+        let _ = tokio::spawn(async {}).await;
+    }
+
+    /// `None` while no call is in flight.
+    pub async fn next_reply(&mut self) -> Option<String> {
+        let ended = self.running.join_next().await?;
+        Some(ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())))
+    }
+}
+
+async fn answer(fleet: &Fleet, call: Call) -> String {
+    let Call { id, server, tool, arguments } = &call;
+    let outcome = match server {
+        Some(server) => fleet.call_server_tool(server, tool, arguments, CallOptions::new()).await,
+        None => fleet.call_tool(tool, arguments).await,
+    };
+    match outcome {
+        Ok(result) => json::line(&Line::Result { id, result: result.json() }),
+        Err(error) => json::line(&Line::Failure {
+            id,
+            error: CallError {
+                delivery: error.delivery().as_str(),
+                message: &error.to_string(),
+                code: error.rpc().map(|rpc| rpc.code()),
+                data: error.rpc().and_then(|rpc| rpc.data()),
+            },
+        }),
+    }
+}
+
+/// The reply to a call that is not sent.
+pub fn refusal(id: &RawValue, message: &str) -> String {
+    let error = CallError { delivery: Delivery::NotRun.as_str(), message, code: None, data: None };
+    json::line(&Line::Failure { id, error })
+}

@@ -1,0 +1,60 @@
+//! Reads the lines of stdin on a thread of its own, in bounded memory.
+
+use std::{
+    io::{self, BufRead, BufReader, Read},
+    mem, thread,
+};
+
+use tokio::sync::mpsc;
+
+use super::request::Request;
+use crate::exit::Exit;
+
+/// Three times the largest message that a server may send by default.
+const LINE_MIB: usize = 32;
+const LINE_BYTES: usize = LINE_MIB << 20;
+/// One read. It also bounds how many requests wait to be taken.
+const BUFFER_BYTES: usize = 64 << 10;
+
+pub struct Input(mpsc::Receiver<Vec<Request>>);
+
+impl Input {
+    pub fn from_stdin() -> Result<Self, Exit> {
+        let (batches, received) = mpsc::channel(1);
+        thread::Builder::new()
+            .spawn(move || forward(BufReader::with_capacity(BUFFER_BYTES, io::stdin()), &batches))
+            .map_err(|error| Exit::failed(format!("cannot start a thread: {error}")))?;
+        Ok(Self(received))
+    }
+
+    /// The requests that arrived together, or `None` at the end.
+    pub async fn next(&mut self) -> Option<Vec<Request>> {
+        self.0.recv().await
+    }
+}
+
+fn forward(mut source: BufReader<impl Read>, batches: &mpsc::Sender<Vec<Request>>) {
+    let mut batch = Vec::new();
+    for number in 1_u64.. {
+        let mut line = Vec::new();
+        let read = source.by_ref().take(LINE_BYTES as u64 + 1).read_until(b'\n', &mut line);
+        let is_too_long = line.len() > LINE_BYTES && !line.ends_with(b"\n");
+        let request = match &read {
+            Ok(0) => return,
+            Ok(_) if is_too_long => Err(format!("it is longer than {LINE_MIB} MiB")),
+            Ok(_) => Request::parse(&line),
+            Err(error) => Err(error.to_string()),
+        };
+        drop(line);
+        batch.extend(request.unwrap_or_else(|problem| {
+            Some(Request::Unreadable(format!("cannot read line {number} of stdin: {problem}")))
+        }));
+        let may_block = is_too_long || !source.buffer().contains(&b'\n');
+        if may_block && batches.blocking_send(mem::take(&mut batch)).is_err() {
+            return;
+        }
+        if read.is_err() || (is_too_long && source.skip_until(b'\n').is_err()) {
+            return;
+        }
+    }
+}

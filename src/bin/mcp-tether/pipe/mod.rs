@@ -1,0 +1,139 @@
+//! `pipe`: the whole fleet as JSON lines.
+
+mod calls;
+mod input;
+mod request;
+
+use std::{io, pin::pin, time::Duration};
+
+use mcp_tether::{Event, Events, Fleet, FleetEvent};
+
+use self::{calls::Calls, input::Input, request::Request};
+use crate::{
+    arguments::Target,
+    exit::Exit,
+    json::{self, Line},
+    outlet::Outlet,
+    output,
+    signals::Signals,
+};
+
+/// How long the exit waits for a reader that takes nothing.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+pub async fn run(fleet: &Fleet, target: Target, signals: &mut Signals) -> Result<(), Exit> {
+    let config = target.load()?;
+    let mut pipe = Pipe {
+        fleet,
+        events: fleet.events_without_notices(),
+        calls: Calls::new(fleet.clone()),
+        outlet: Outlet::open(io::stdout())?,
+    };
+    let input = Input::from_stdin()?;
+    fleet.reload(config);
+    tokio::select! {
+        () = pipe.serve(input) => {}
+        _ = signals.next() => {}
+    }
+    signals.or(pipe.finish()).await
+}
+
+struct Pipe<'a> {
+    fleet: &'a Fleet,
+    events: Events<FleetEvent>,
+    calls: Calls,
+    outlet: Outlet,
+}
+
+impl Pipe<'_> {
+    /// Runs until stdin ends or stdout breaks. While the reader lags, no more work is taken on.
+    async fn serve(&mut self, mut input: Input) {
+        let mut broken = pin!(self.outlet.broken());
+        loop {
+            let has_room = self.outlet.has_room();
+            tokio::select! {
+                biased;
+                () = &mut broken => return,
+                () = self.outlet.room(), if !has_room => {}
+                Some(event) = self.events.next(), if has_room => self.report(event),
+                Some(reply) = self.calls.next_reply(), if has_room => self.reply(reply),
+                requests = input.next(), if has_room => match requests {
+                    Some(requests) => self.obey(requests).await,
+                    None => return,
+                },
+            }
+        }
+    }
+
+    async fn obey(&mut self, requests: Vec<Request>) {
+        for request in requests {
+            match request {
+                Request::Call(call) => self.calls.begin(call),
+                Request::BadCall { id, problem } => self.reply(calls::refusal(&id, &problem)),
+                Request::Unreadable(problem) => self.complain(&problem),
+                Request::Reconnect { server } => {
+                    self.calls.begun().await;
+                    if let Err(error) = self.fleet.reconnect(&server) {
+                        self.complain(&error.to_string());
+                    }
+                }
+            }
+        }
+    }
+
+    /// Stops the servers, which ends every call, and writes all that is left.
+    async fn finish(mut self) -> Result<(), Exit> {
+        let mut shutdown = pin!(self.fleet.shutdown());
+        loop {
+            tokio::select! {
+                biased;
+                Some(event) = self.events.next() => self.report(event),
+                Some(reply) = self.calls.next_reply() => self.reply(reply),
+                () = &mut shutdown => break,
+            }
+        }
+        while let Some(reply) = self.calls.next_reply().await {
+            self.reply(reply);
+        }
+        self.report_pending();
+        output::written(self.outlet.flush(PATIENCE).await)
+    }
+
+    /// A reply follows the events that came before it, such as the loss that failed its call.
+    fn reply(&mut self, line: String) {
+        self.report_pending();
+        self.outlet.send(line);
+    }
+
+    fn report_pending(&mut self) {
+        while let Some(event) = self.events.try_next() {
+            self.report(event);
+        }
+    }
+
+    fn report(&mut self, event: FleetEvent) {
+        match event {
+            FleetEvent::Server { name, event: Event::State(status), .. } => {
+                self.outlet.send(json::state(&name, &status));
+            }
+            FleetEvent::Server { name, event: Event::Tools(tools), .. } => {
+                self.outlet.send(json::tools(&name, &tools));
+            }
+            FleetEvent::Missed(_) => self.catch_up(),
+            _ => {}
+        }
+    }
+
+    /// After a reader has stalled for longer than the backlog lasts, tells it how things stand.
+    fn catch_up(&mut self) {
+        while self.events.try_next().is_some() {}
+        self.complain("events were dropped while stdout was not read; the present states follow");
+        for member in self.fleet.members() {
+            self.outlet.send(json::snapshot(&member));
+        }
+    }
+
+    fn complain(&self, message: &str) {
+        self.outlet.send(json::line(&Line::Error { message }));
+    }
+}

@@ -1,0 +1,69 @@
+//! A spinner on stderr, which turns into a bar when the end is known.
+
+use std::{io::IsTerminal, time::Duration};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use crate::output::escape;
+
+const FRAME: Duration = Duration::from_millis(100);
+/// A server counts in fractions, and the bar in whole steps.
+const STEPS: u64 = 1000;
+
+/// Shows nothing off a terminal or under `NO_COLOR`, and leaves nothing behind when dropped.
+pub struct Activity(ProgressBar);
+
+impl Activity {
+    pub fn start(message: &str) -> Self {
+        let bar = ProgressBar::hidden();
+        let activity = Self(bar.with_style(style("{spinner:.cyan} {wide_msg} {elapsed:.dim}")));
+        activity.say(message);
+        if may_animate(&std::io::stderr()) {
+            activity.0.set_draw_target(ProgressDrawTarget::stderr());
+            activity.0.enable_steady_tick(FRAME);
+        }
+        activity
+    }
+
+    pub fn say(&self, message: &str) {
+        self.0.set_message(escape(message).into_owned());
+    }
+
+    /// A callback for the progress of a call.
+    pub fn follower(&self) -> impl Fn(mcp_tether::Progress) + Send + Sync + use<> {
+        let bar = self.0.clone();
+        move |progress| {
+            let total = progress.total().filter(|total| *total > 0.0);
+            if let Some(total) = total {
+                if bar.length().is_none() {
+                    bar.set_length(STEPS);
+                    bar.set_style(style(
+                        "{bar:30.cyan/dim} {percent:>3}% {wide_msg} {elapsed:.dim}",
+                    ));
+                }
+                bar.set_position(((progress.progress() / total).min(1.0) * STEPS as f64) as u64);
+            }
+            match progress.message() {
+                Some(message) => bar.set_message(escape(&message).into_owned()),
+                None if total.is_none() => bar.set_message(format!("{} done", progress.progress())),
+                None => {}
+            }
+        }
+    }
+}
+
+impl Drop for Activity {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("our templates are valid")
+}
+
+pub fn may_animate(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal()
+        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+}

@@ -1,0 +1,81 @@
+//! From the words on the command line to the servers that they mean.
+
+use std::path::Path;
+
+use mcp_tether::{
+    Config, Server,
+    config::{Entry, Loader},
+};
+
+use crate::{arguments::Target, exit::Exit, output};
+
+/// More names than this would bury the message that lists them.
+const NAMES_LISTED: usize = 20;
+
+impl Target {
+    /// The servers, with the file's warnings shown on stderr.
+    pub fn load(&self) -> Result<Config, Exit> {
+        let config = self.read().map_err(Exit::usage)?;
+        for warning in config.warnings() {
+            if warning.server().is_none_or(|name| config.entry(name).is_some()) {
+                output::warning(&warning.to_string());
+            }
+        }
+        Ok(config)
+    }
+
+    pub fn read(&self) -> Result<Config, String> {
+        match (&self.file.config, self.server.as_deref(), self.command.split_first()) {
+            (Some(path), name, None) => self.read_file(path, name),
+            (None, Some(url), None) if is_url(url) => Ok(alone(Server::http(url))),
+            (None, None, Some((program, arguments))) => {
+                Ok(alone(Server::stdio(program).args(arguments)))
+            }
+            (None, Some(word), None) if Path::new(word).is_file() => Err(format!(
+                "`{word}` is a file; write `--config {word}` to read it, or `-- {word}` to run it"
+            )),
+            (None, Some(word), None) => Err(format!(
+                "`{word}` is not an http or https URL; a server's name needs `--config FILE`, \
+                 and a command goes after `--`"
+            )),
+            (None, None, None) => {
+                Err("no target; give `--config FILE`, a URL, or `-- COMMAND ARGS…`".into())
+            }
+            (_, _, Some(_)) => {
+                Err("two targets; give only one of `--config FILE`, a URL and `-- COMMAND`".into())
+            }
+        }
+    }
+
+    fn read_file(&self, path: &Path, name: Option<&str>) -> Result<Config, String> {
+        let loader = self.file.dialect.into_iter().fold(Loader::new(), Loader::dialect);
+        let mut config = loader.load(path).map_err(|error| error.to_string())?;
+        if let Some(name) = name {
+            if config.entry(name).is_none() {
+                let names = listed(config.entries().iter().map(Entry::name));
+                return Err(format!("{} has no server `{name}`; it has {names}", path.display()));
+            }
+            config.retain(|entry| entry.name() == name);
+        }
+        Ok(config)
+    }
+}
+
+fn alone(server: Server) -> Config {
+    Config::from_iter([server])
+}
+
+pub fn is_url(word: &str) -> bool {
+    let scheme = word.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+    matches!(scheme.as_deref(), Some("http" | "https"))
+}
+
+pub fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let mut names = names.into_iter();
+    let shown: Vec<_> = names.by_ref().take(NAMES_LISTED).map(|name| format!("`{name}`")).collect();
+    match names.count() {
+        _ if shown.is_empty() => "none".into(),
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

@@ -1,0 +1,78 @@
+//! A line for each change, for a file, a program, or a terminal without animation.
+
+use std::time::SystemTime;
+
+use mcp_tether::{Event, Fleet, FleetEvent, Status};
+use serde_json::json;
+
+use super::{
+    View,
+    reloader::{Outcome, summary},
+};
+use crate::{
+    json::{self, Line},
+    output::{self, counted, escape, span},
+};
+
+pub struct Journal {
+    fleet: Fleet,
+    is_json: bool,
+}
+
+impl Journal {
+    pub fn new(fleet: Fleet, is_json: bool) -> Self {
+        Self { fleet, is_json }
+    }
+
+    fn state(&self, server: &str, status: &Status) -> String {
+        if self.is_json {
+            return json::state(server, status);
+        }
+        let wait = status.next_try().map(|next| next.saturating_duration_since(status.since()));
+        let retry = wait.map(|wait| format!(" (next try in {})", span(wait))).unwrap_or_default();
+        dated(&format!("{server}: {status}{retry}"))
+    }
+}
+
+impl View for Journal {
+    fn event(&mut self, event: FleetEvent) -> String {
+        match event {
+            FleetEvent::Server { name, event: Event::State(status), .. } => {
+                self.state(&name, &status)
+            }
+            FleetEvent::Server { name, event: Event::Tools(tools), .. } if self.is_json => {
+                json::tools(&name, &tools)
+            }
+            FleetEvent::Server { name, event: Event::Tools(tools), .. } => {
+                dated(&format!("{name}: {}", counted(tools.len(), "tool")))
+            }
+            FleetEvent::Missed(_) => {
+                let members = self.fleet.members();
+                members.iter().map(|member| self.state(member.name(), &member.status())).collect()
+            }
+            _ => String::new(),
+        }
+    }
+
+    fn reloaded(&mut self, outcome: Outcome) -> String {
+        let (changes, warnings) = match outcome {
+            Ok(reloaded) => reloaded,
+            Err(message) if self.is_json => return json::line(&Line::Error { message: &message }),
+            Err(message) => return dated(&message),
+        };
+        warnings.iter().for_each(|warning| output::warning(warning));
+        if !self.is_json {
+            return dated(&summary(&changes));
+        }
+        json::line(&json!({
+            "event": "reload",
+            "added": changes.added(),
+            "replaced": changes.replaced(),
+            "removed": changes.removed(),
+        }))
+    }
+}
+
+fn dated(text: &str) -> String {
+    format!("{} {}\n", humantime::format_rfc3339_seconds(SystemTime::now()), escape(text))
+}

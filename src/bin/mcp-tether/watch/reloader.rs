@@ -1,0 +1,59 @@
+//! Applies the config file again when it has changed.
+
+use std::{fs, mem, time::SystemTime};
+
+use mcp_tether::{Fleet, Reloaded};
+
+use crate::arguments::Target;
+
+/// What changed and the file's warnings, or why nothing was changed.
+pub type Outcome = Result<(Reloaded, Vec<String>), String>;
+
+/// Goes by the path, so it follows an editor that saves by renaming.
+pub struct Reloader<'a> {
+    target: &'a Target,
+    applied: Stamp,
+    seen: Stamp,
+}
+
+/// `None` while there is no file.
+type Stamp = Option<(SystemTime, u64)>;
+
+impl<'a> Reloader<'a> {
+    /// Make it before the file is first read, or a change in between is missed.
+    pub fn new(target: &'a Target) -> Self {
+        let stamp = stamp(target);
+        Self { target, applied: stamp, seen: stamp }
+    }
+
+    /// Waits for two looks that agree, so that a file is not read while half written.
+    pub fn poll(&mut self, fleet: &Fleet) -> Option<Outcome> {
+        let stamp = stamp(self.target);
+        if mem::replace(&mut self.seen, stamp) != stamp || self.applied == stamp {
+            return None;
+        }
+        self.applied = stamp;
+        Some(match self.target.read() {
+            Ok(config) => {
+                let warnings = config.warnings().iter().map(ToString::to_string).collect();
+                Ok((fleet.reload(config), warnings))
+            }
+            Err(problem) => Err(format!("not reloaded: {problem}")),
+        })
+    }
+}
+
+fn stamp(target: &Target) -> Stamp {
+    let file = fs::metadata(target.file.config.as_ref()?).ok()?;
+    Some((file.modified().ok()?, file.len()))
+}
+
+pub fn summary(changes: &Reloaded) -> String {
+    format!(
+        "reloaded: {} added, {} replaced, {} removed, {} kept",
+        changes.added().len(),
+        changes.replaced().len(),
+        changes.removed().len(),
+        changes.kept().len(),
+    )
+}

@@ -1,0 +1,124 @@
+//! The live table.
+
+use std::{collections::HashMap, sync::Arc, time::Instant};
+
+use anstyle::Style;
+use mcp_tether::{Event, Fleet, FleetEvent, Member, State};
+
+use super::{
+    View,
+    reloader::{Outcome, summary},
+};
+use crate::{
+    output::{self, BAD, BOLD, DIM, PLAIN, UNSURE, counted, span},
+    table::Table,
+};
+
+/// The alternate screen keeps the person's scrollback as it was.
+const OPEN: &str = "\x1b[?1049h\x1b[?25l";
+const CLOSE: &str = "\x1b[?25h\x1b[?1049l";
+const HOME: &str = "\x1b[H";
+const END_LINE: &str = "\x1b[K\n";
+const CLEAR_BELOW: &str = "\x1b[J";
+/// Lines under the table for the outcome of a reload.
+const MOST_NOTES: usize = 4;
+
+pub struct Screen {
+    fleet: Fleet,
+    /// Kept after a server has recovered, when its status no longer has it.
+    last_errors: HashMap<Arc<str>, String>,
+    notes: Vec<(Style, String)>,
+    /// `None` until the screen is open.
+    drawn: Option<String>,
+}
+
+impl Screen {
+    pub fn new(fleet: Fleet) -> Self {
+        Self { fleet, last_errors: HashMap::new(), notes: Vec::new(), drawn: None }
+    }
+
+    fn frame(&self, height: usize, width: usize) -> String {
+        let mut members = self.fleet.members();
+        let mut footer = Table::default();
+        let tools = members.iter().map(|member| member.tools().len()).sum();
+        let totals = format!("{}, {}", counted(members.len(), "server"), counted(tools, "tool"));
+        // The heading, a blank line, the totals, and the line that the cursor rests on.
+        let room = height.saturating_sub(self.notes.len() + 4);
+        let hidden = match members.len().saturating_sub(room) {
+            0 => String::new(),
+            count => {
+                members.sort_by_key(|member| member.status().failure().is_none());
+                format!(" ({count} not shown; failing ones come first)")
+            }
+        };
+        footer.row([(DIM, format!("{totals}{hidden}. Ctrl-C quits."))]);
+        self.notes.iter().for_each(|(style, note)| footer.row([(*style, note)]));
+
+        let mut table =
+            Table::headed(&["SERVER", "STATE", "SINCE", "TOOLS", "RETRY", "LAST ERROR"]);
+        members.iter().take(room).for_each(|member| table.row(self.row(member)));
+        format!("{}\n{}", table.render(Some(width)), footer.render(Some(width)))
+    }
+
+    fn row(&self, member: &Member) -> Vec<(Style, String)> {
+        let name = (BOLD, member.name().to_owned());
+        if !member.is_enabled() {
+            return vec![name, (DIM, "disabled".into()), (PLAIN, String::new())];
+        }
+        let (status, now) = (member.status(), Instant::now());
+        let wait = status.next_try().map(|next| next.saturating_duration_since(now));
+        let error = self.last_errors.get(member.name()).cloned().unwrap_or_default();
+        vec![
+            name,
+            (output::style_of(status.state()), format!("{:10}", status.state())),
+            (PLAIN, span(now.saturating_duration_since(status.since()))),
+            (PLAIN, member.tools().len().to_string()),
+            (PLAIN, wait.map(|wait| format!("in {}", span(wait))).unwrap_or_default()),
+            (if status.state() == State::Connected { DIM } else { PLAIN }, error),
+        ]
+    }
+}
+
+impl View for Screen {
+    fn event(&mut self, event: FleetEvent) -> String {
+        match event {
+            FleetEvent::Server { name, event: Event::State(status), .. } => {
+                if let Some(failure) = status.failure() {
+                    self.last_errors.insert(name, failure.to_string());
+                } else if status.state() == State::Stopped {
+                    self.last_errors.remove(&name);
+                }
+            }
+            FleetEvent::Removed { name, .. } => drop(self.last_errors.remove(&name)),
+            _ => {}
+        }
+        String::new()
+    }
+
+    fn reloaded(&mut self, outcome: Outcome) -> String {
+        self.notes = match outcome {
+            Ok((changes, warnings)) => {
+                let warnings = warnings.into_iter().map(|warning| (UNSURE, warning));
+                [(DIM, summary(&changes))].into_iter().chain(warnings).take(MOST_NOTES).collect()
+            }
+            Err(problem) => vec![(BAD, problem)],
+        };
+        String::new()
+    }
+
+    fn tick(&mut self) -> String {
+        let (height, width) = console::Term::stdout().size();
+        // Clearing the rest of a line that fills the width would erase its last character.
+        let frame = self.frame(height.into(), usize::from(width).saturating_sub(1));
+        let open = match self.drawn.replace(frame.clone()) {
+            Some(drawn) if drawn == frame => return String::new(),
+            Some(_) => "",
+            None => OPEN,
+        };
+        format!("{open}{HOME}{}{CLEAR_BELOW}", frame.replace('\n', END_LINE))
+    }
+
+    fn close(&mut self) -> String {
+        self.drawn.take().map(|_| CLOSE.into()).unwrap_or_default()
+    }
+}

@@ -1,0 +1,196 @@
+//! One server of a fleet, from its entry to its tether.
+
+use std::{fmt, sync::Arc};
+
+use super::{
+    NAME_SHOWN,
+    bulletin::{Reporter, stopped_now},
+    cache::{Cached, Keeper},
+    filter::Filter,
+};
+use crate::{
+    Error, ErrorKind, Failure, FailureKind, Server, ServerInfo,
+    config::Entry,
+    printable::shortened,
+    protocol::Tool,
+    settings::Identity,
+    states::Status,
+    tether::{Event, Launch, Pace, Tether},
+};
+
+/// One server of a [`Fleet`](crate::Fleet). Clones are cheap.
+///
+/// It stays with the entry that it was made for: after a reload has replaced that, it is stopped.
+#[derive(Clone)]
+pub struct Member(Arc<Enlisted>);
+
+struct Enlisted {
+    name: Arc<str>,
+    entry: Result<Server, Failure>,
+    filter: Arc<Filter>,
+    /// Or the status of a server that was never started.
+    tether: Result<Tether, Status>,
+    keeper: Option<Arc<Keeper>>,
+}
+
+/// An entry, with all that had to be read for it, so that the roster is never locked for I/O.
+pub(super) struct Recruit {
+    pub name: Arc<str>,
+    entry: Result<Server, Failure>,
+    identity: Option<Identity>,
+    keeper: Option<Arc<Keeper>>,
+    cached: Option<Cached>,
+}
+
+impl Recruit {
+    pub fn from_entry(entry: Entry) -> Self {
+        let (name, server) = entry.into_parts();
+        let invalid = |error: crate::config::ConfigError| {
+            Failure::new(FailureKind::InvalidSettings, error.to_string()).with_source(error)
+        };
+        Self::new(name.into(), server.map_err(invalid))
+    }
+
+    pub fn checked(server: Server) -> Result<Self, Error> {
+        let invalid = |failure| Error::failed(ErrorKind::InvalidSettings, failure);
+        Filter::new(&server.settings).map_err(invalid)?;
+        server.connector(server.context()).map_err(invalid)?;
+        Ok(Self::new(server.name().into(), Ok(server)))
+    }
+
+    fn new(name: Arc<str>, entry: Result<Server, Failure>) -> Self {
+        let enabled = entry.as_ref().ok().filter(|server| server.settings.enabled);
+        let identity = enabled.and_then(Server::identity);
+        let keeper = enabled.filter(|server| server.settings.lazy).and_then(Keeper::new);
+        let cached = keeper.as_ref().zip(identity).and_then(|(keeper, key)| keeper.load(key));
+        Self { name, entry, identity, keeper: keeper.map(Arc::new), cached }
+    }
+
+    pub fn launch(self, reporter: Reporter, pace: Pace) -> Member {
+        let Self { name, entry, keeper, cached, .. } = self;
+        let started = entry.as_ref().map_err(Failure::clone).and_then(|server| {
+            if !server.settings.enabled {
+                let message = "the server is disabled in its config entry";
+                return Err(Failure::new(FailureKind::InvalidSettings, message));
+            }
+            let filter = Arc::new(Filter::new(&server.settings)?);
+            let observer = observer(reporter.clone(), filter.clone(), keeper.clone());
+            let launch = Launch { observer: Some(Arc::new(observer)), cached, pace: Some(pace) };
+            Ok((Tether::launch(server, launch).map_err(failure_of)?, filter))
+        });
+        let (tether, filter) = match started {
+            Ok((tether, filter)) => (Ok(tether), filter),
+            Err(failure) => (Err(stopped_now().because(failure)), Arc::default()),
+        };
+        if let Err(status) = &tether {
+            reporter.report(&Event::State(status.clone()), &filter);
+        }
+        Member(Arc::new(Enlisted { name, entry, filter, tether, keeper }))
+    }
+}
+
+fn observer(
+    reporter: Reporter,
+    filter: Arc<Filter>,
+    keeper: Option<Arc<Keeper>>,
+) -> impl Fn(&Event) {
+    move |event| {
+        reporter.report(event, &filter);
+        if let Some(keeper) = &keeper {
+            keeper.observe(event);
+        }
+    }
+}
+
+fn failure_of(error: Error) -> Failure {
+    let other = || Failure::new(FailureKind::InvalidSettings, error.to_string());
+    error.failure().cloned().unwrap_or_else(other)
+}
+
+impl Member {
+    /// Its name in the config.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// False if its entry turns it off. It is then stopped.
+    pub fn is_enabled(&self) -> bool {
+        self.0.entry.as_ref().map_or(true, |server| server.settings.enabled)
+    }
+
+    /// The present state, and why. A disabled or invalid entry is stopped, with the reason.
+    pub fn status(&self) -> Status {
+        self.0.tether.as_ref().map_or_else(Status::clone, Tether::status)
+    }
+
+    /// Its published tools that pass its filters, in the server's own order.
+    pub fn tools(&self) -> Arc<[Tool]> {
+        self.tether().map(|tether| self.0.filter.apply(&tether.tools())).unwrap_or_default()
+    }
+
+    /// Its info and instructions, from its latest session or, if it is lazy, from the cache.
+    pub fn server_info(&self) -> Option<Arc<ServerInfo>> {
+        self.tether()?.server_info()
+    }
+
+    /// The connection, for resources, prompts and the rest. The tool filters do not apply to it.
+    ///
+    /// `None` for a disabled or invalid entry.
+    pub fn tether(&self) -> Option<&Tether> {
+        self.0.tether.as_ref().ok()
+    }
+
+    pub(super) fn running(&self) -> Result<&Tether, Error> {
+        self.0.tether.as_ref().map_err(|status| match status.failure() {
+            Some(failure) => Error::failed(ErrorKind::InvalidSettings, failure.clone()),
+            None => Error::stopped(),
+        })
+    }
+
+    pub(super) fn tether_for(&self, tool: &str) -> Result<&Tether, Error> {
+        if self.0.filter.allows(tool) {
+            return self.running();
+        }
+        let (tool, server) = (shortened(tool, NAME_SHOWN), self.name());
+        let message = format!("the tool `{tool}` is hidden by the tool filter of `{server}`");
+        Err(Error::new(ErrorKind::UnknownTool, message))
+    }
+
+    /// Equal settings can still resolve differently, as when a token's variable has changed.
+    pub(super) fn is_same_as(&self, recruit: &Recruit) -> bool {
+        match (&self.0.entry, &recruit.entry) {
+            (Ok(old), Ok(new)) => {
+                let connected_as = self.server_info().and_then(|info| info.identity());
+                let has_moved =
+                    connected_as.zip(recruit.identity).is_some_and(|(was, is)| was != is);
+                let may_work_now = self.0.tether.is_err() && recruit.identity.is_some();
+                old.reach == new.reach
+                    && old.settings == new.settings
+                    && !has_moved
+                    && !may_work_now
+            }
+            (Err(old), Err(new)) => old.as_str() == new.as_str(),
+            _ => false,
+        }
+    }
+
+    /// The stop begins at once. The future ends when the server is gone and its cache is written.
+    pub(super) fn stop(self) -> impl Future<Output = ()> + Send + 'static {
+        self.tether().into_iter().for_each(Tether::begin_shutdown);
+        async move {
+            if let Some(tether) = self.tether() {
+                tether.shutdown().await;
+            }
+            if let Some(keeper) = &self.0.keeper {
+                keeper.flush().await;
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Member {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let state = self.status().state();
+        f.debug_struct("Member").field("name", &self.name()).field("state", &state).finish()
+    }
+}
