@@ -15,12 +15,15 @@ use crate::{
     transports::{BoxFuture, Channel, Outgoing, TransportKind},
 };
 
+type Explain = Box<dyn Fn(Failure) -> Failure + Send + Sync>;
+
 pub(crate) struct LineChannel {
     kind: TransportKind,
     identity: Option<Identity>,
     queue: Arc<Queue>,
     task: Mutex<Option<JoinHandle<()>>>,
     abort: AbortHandle,
+    explain: Explain,
 }
 
 impl LineChannel {
@@ -29,10 +32,12 @@ impl LineChannel {
         kind: TransportKind,
         identity: Option<Identity>,
         queue: Arc<Queue>,
+        explain: impl Fn(Failure) -> Failure + Send + Sync + 'static,
         task: impl Future<Output = ()> + Send + 'static,
     ) -> Self {
         let task = tokio::spawn(task.in_current_span());
-        Self { kind, identity, queue, abort: task.abort_handle(), task: Mutex::new(Some(task)) }
+        let (abort, explain) = (task.abort_handle(), Box::new(explain));
+        Self { kind, identity, queue, abort, explain, task: Mutex::new(Some(task)) }
     }
 }
 
@@ -51,6 +56,10 @@ impl Channel for LineChannel {
             Ok(()) => Box::pin(async { Ok(()) }),
             Err(line) => Box::pin(self.queue.push(line)),
         }
+    }
+
+    fn explain(&self, failure: Failure) -> Failure {
+        (self.explain)(failure)
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {

@@ -37,7 +37,7 @@ where
     let queue = Queue::new();
     let reader = Reader::new(input, inbox.clone(), max_message_bytes);
     let task = carry(reader, Writer::new(output, queue.clone()), inbox);
-    Arc::new(LineChannel::spawn(TransportKind::Custom, None, queue, task))
+    Arc::new(LineChannel::spawn(TransportKind::Custom, None, queue, |failure| failure, task))
 }
 
 async fn carry<R, W>(mut reader: Reader<R>, mut writer: Writer<W>, inbox: Inbox)

@@ -111,8 +111,9 @@ impl Spawner {
             stderr: Stderr::new(pipes.stderr, &self.context, &self.hooks),
             inbox,
         };
+        let (identity, explain) = (Some(plan.identity()), running.stderr.explainer());
         let task = Box::new(running).supervise();
-        Ok(Arc::new(LineChannel::spawn(TransportKind::Stdio, Some(plan.identity()), queue, task)))
+        Ok(Arc::new(LineChannel::spawn(TransportKind::Stdio, identity, queue, explain, task)))
     }
 
     fn spawn(&self, mut command: Command) -> std::io::Result<(Tree, tree::Pipes)> {

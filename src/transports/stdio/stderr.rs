@@ -6,6 +6,8 @@ use tokio::{process::ChildStderr, task::JoinHandle, time::timeout};
 
 use super::{Hooks, epitaph::Tail};
 use crate::{
+    lock::Lock,
+    policy::Failure,
     printable::printable,
     settings::{Secrets, Settings},
     storage,
@@ -19,7 +21,7 @@ const LAST_LINES_PATIENCE: Duration = Duration::from_millis(200);
 
 pub(super) struct Stderr {
     pipe: ChildStderr,
-    tail: Tail,
+    tail: Arc<Lock<Tail>>,
     copy: Option<Box<HostCopy>>,
 }
 
@@ -34,11 +36,13 @@ impl Stderr {
                 appending: None,
             })
         });
-        Self { pipe, tail: Tail::new(context.secrets.clone()), copy }
+        Self { pipe, tail: Arc::new(Lock::new(Tail::new(context.secrets.clone()))), copy }
     }
 
-    pub fn tail(&self) -> &Tail {
-        &self.tail
+    /// Adds to a failure whatever has been read by then.
+    pub fn explainer(&self) -> impl Fn(Failure) -> Failure + use<> {
+        let tail = self.tail.clone();
+        move |failure| tail.lock().explain(failure)
     }
 
     /// Reads to the end. Cancel safe.
@@ -46,7 +50,7 @@ impl Stderr {
         loop {
             self.flush().await;
             let mut consume = |chunk: &[u8]| {
-                self.tail.push(chunk);
+                self.tail.lock().push(chunk);
                 self.copy.iter_mut().for_each(|copy| copy.push(chunk));
             };
             match poll_fn(|cx| poll_chunk(&mut self.pipe, cx, &mut consume)).await {

@@ -57,7 +57,7 @@ impl Running {
             timeout(LINGER, async { tokio::join!(self.stdout.run(), exit, self.stderr.drain()) })
                 .await;
         let failure = status.map_or(symptom, epitaph::of_exit);
-        self.stderr.tail().explain(failure)
+        self.stderr.explainer()(failure)
     }
 
     /// Keeps reading meanwhile: a server that is saving its work must not block on a full pipe.
