@@ -1,0 +1,135 @@
+//! Nothing outlives a host that dies, and nothing builds up in one that lives.
+
+use std::{
+    thread,
+    time::{Duration, Instant},
+};
+
+use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rustix::process::getpgid;
+
+use crate::{doomed_host::DoomedHost, stage::*};
+
+#[test]
+fn no_process_survives_a_host_that_is_killed_at_any_of_200_moments() {
+    let launch = {
+        let stage = Stage::new();
+        let (mut host, began) = (DoomedHost::launching(&stage, "wait"), Instant::now());
+        host.await_word("connected");
+        began.elapsed().min(Duration::from_millis(100))
+    };
+    for seed in 0..200 {
+        let stage = Stage::new();
+        let mut host = DoomedHost::launching(&stage, "wait");
+        if seed % 10 == 0 {
+            host.await_word("connected");
+        }
+        // Squared, because the two spawns come at the very start of a launch.
+        thread::sleep(launch.mul_f64(StdRng::seed_from_u64(seed).random::<f64>().powi(2)));
+        host.kill();
+        assert!(!host.has_survivors_after(PATIENCE), "a process survived with seed {seed}");
+    }
+}
+
+#[test]
+fn no_process_survives_a_host_that_aborts_or_exits() {
+    for role in ["abort", "exit"] {
+        let stage = Stage::new();
+        let mut host = DoomedHost::launching(&stage, role);
+        host.await_word("connected");
+        assert!(!host.has_survivors_after(PATIENCE), "a process survived `{role}`");
+    }
+}
+
+#[tokio::test]
+async fn a_later_host_sweeps_what_a_dead_one_left_and_spares_a_living_ones() {
+    let stage = Stage::new();
+    let [mut dead, mut living] = [(); 2].map(|()| DoomedHost::launching(&stage, "wait"));
+    let [orphan, cared_for] =
+        [&mut dead, &mut living].map(|host| pid(&host.await_word("connected")));
+    let watchdog = getpgid(Some(orphan)).unwrap();
+    kill(watchdog);
+    eventually("the watchdog ended", || !is_alive(watchdog)).await;
+    dead.kill();
+    assert!(dead.has_survivors_after(Duration::from_millis(200)));
+
+    connect(stage.server(&[])).await.shutdown().await;
+    assert!(!dead.has_survivors_after(PATIENCE));
+    assert!(is_alive(cared_for));
+    assert_eq!(stage.ledger().len(), 1);
+}
+
+#[cfg(target_os = "linux")]
+mod restarts {
+    use std::{fs, time::Duration};
+
+    use mcp_tether::Tether;
+    use rustix::{io::Errno, process::WaitOptions};
+    use serde_json::json;
+
+    use crate::{doomed_host::*, stage::*};
+
+    #[test]
+    fn a_thousand_leave_no_descriptor_task_thread_or_zombie() {
+        // The counts are those of a whole process, so the test needs one to itself.
+        if role().is_none() {
+            let (stage, name) = (Stage::new(), std::thread::current().name().unwrap().to_owned());
+            DoomedHost::start(&stage, &name, "count").await_word("nothing leaked");
+            return;
+        }
+        let mut runtime = tokio::runtime::Builder::new_current_thread();
+        runtime
+            .enable_all()
+            .thread_keep_alive(Duration::from_millis(50))
+            .build()
+            .unwrap()
+            .block_on(count());
+        println!("nothing leaked");
+    }
+
+    async fn count() {
+        let (stage, at_rest) = (Stage::new(), counts());
+        let tether = connect(stage.server(&[])).await;
+        eventually("the pool's threads ended", || counts().threads == at_rest.threads).await;
+        let with_one_server = counts();
+        for round in 0..1000 {
+            restart(&tether, round).await;
+        }
+        eventually("the counts are those of one server", || counts() == with_one_server).await;
+        assert_eq!(stage.ledger().len(), 1);
+        tether.shutdown().await;
+        eventually("the counts are where they began", || counts() == at_rest).await;
+        assert_eq!(
+            rustix::process::wait(WaitOptions::NOHANG).unwrap_err(),
+            Errno::CHILD,
+            "a child is left"
+        );
+    }
+
+    async fn restart(tether: &Tether, round: u32) {
+        let old = server_pid(tether).await;
+        match round % 3 {
+            0 => kill(old),
+            1 => drop(tether.call_tool("exit", json!({})).await.unwrap_err()),
+            _ => tether.reconnect(),
+        }
+        eventually("the old server was reaped", || {
+            rustix::process::test_kill_process(old).is_err()
+        })
+        .await;
+        assert_ne!(server_pid(tether).await, old);
+    }
+
+    #[derive(PartialEq)]
+    struct Counts {
+        descriptors: usize,
+        threads: usize,
+        tasks: usize,
+    }
+
+    fn counts() -> Counts {
+        let entries = |directory| fs::read_dir(directory).unwrap().count();
+        let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
+        Counts { descriptors: entries("/proc/self/fd"), threads: entries("/proc/self/task"), tasks }
+    }
+}
