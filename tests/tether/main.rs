@@ -1,0 +1,18 @@
+//! The `Tether` through its public API, on virtual time, against a scripted server.
+#![cfg(feature = "testkit")]
+
+mod calls;
+mod delivery;
+mod discovery;
+mod handle;
+mod handlers;
+mod keepalive;
+mod line;
+mod negotiation;
+mod notices;
+mod quirks;
+mod recycling;
+mod retries;
+mod rig;
+mod stateless;
+mod transitions;
