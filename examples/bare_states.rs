@@ -33,19 +33,18 @@ impl OtherClient {
     }
 }
 
-type Live = Connected<std::cell::RefCell<OtherClient>>;
-
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let address = unreliable_server()?;
     let policy = Policy::new().initial_backoff(Duration::from_millis(50));
     let mut live = connect(Connecting::new(policy, Instant::now()), address)?;
     for call in 1..=4 {
-        let outcome = live.session().borrow_mut().request("call");
+        let outcome = live.session_mut().request("call");
         println!("call {call}, in session {}: {outcome:?}", live.number());
         live = match outcome {
             Ok(()) => live.prove(),
             Err(error) => {
-                let (setback, _old_client) = live.lost(failure(error), Instant::now(), &mut rand::rng());
+                let (setback, _old_client) =
+                    live.lost(failure(error), Instant::now(), &mut rand::rng());
                 connect(wait(setback)?, address)?
             }
         };
@@ -55,11 +54,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     Ok(())
 }
 
-fn connect(mut state: Connecting, address: SocketAddr) -> Result<Live, Failure> {
+fn connect(mut state: Connecting, address: SocketAddr) -> Result<Connected<OtherClient>, Failure> {
     loop {
         println!("{}, attempt {}", state.status(), state.status().attempt());
         state = match OtherClient::connect(address) {
-            Ok(client) => return Ok(state.established(client.into(), Instant::now())),
+            Ok(client) => return Ok(state.established(client, Instant::now())),
             Err(error) => wait(state.failed(failure(error), Instant::now(), &mut rand::rng()))?,
         };
     }

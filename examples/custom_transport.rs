@@ -39,16 +39,25 @@ async fn serve(mut messages: mpsc::Receiver<Vec<u8>>, inbox: &Inbox) {
         let params = &request["params"];
         let result = match request["method"].as_str() {
             _ if request["id"].is_null() => continue,
-            Some("initialize") => json!({ "protocolVersion": "2025-11-25", "capabilities": { "tools": {} } }),
-            Some("tools/list") => json!({ "tools": [{ "name": "add", "inputSchema": { "type": "object" } }] }),
+            Some("initialize") => {
+                json!({ "protocolVersion": "2025-11-25", "capabilities": { "tools": {} } })
+            }
+            Some("tools/list") => {
+                json!({ "tools": [{ "name": "add", "inputSchema": { "type": "object" } }] })
+            }
             Some("tools/call") if params["name"] == "add" => {
-                let sum: i64 = ["a", "b"].iter().filter_map(|key| params["arguments"][key].as_i64()).sum();
+                let sum: i64 =
+                    ["a", "b"].iter().filter_map(|key| params["arguments"][key].as_i64()).sum();
                 json!({ "content": [{ "type": "text", "text": sum.to_string() }] })
             }
             Some("tools/call") => return,
             _ => json!({}),
         };
-        inbox.deliver(json!({ "jsonrpc": "2.0", "id": request["id"], "result": result }).to_string().as_bytes());
+        inbox.deliver(
+            json!({ "jsonrpc": "2.0", "id": request["id"], "result": result })
+                .to_string()
+                .as_bytes(),
+        );
     }
 }
 

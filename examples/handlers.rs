@@ -11,8 +11,14 @@ use serde_json::{Value, json};
 async fn main() -> Result<(), Box<dyn Error>> {
     bundled::serve_if_asked();
     let (program, argument) = bundled::command()?;
-    let host = Host::new("handlers-example", "1.0").on_elicitation(ask_the_person).on_sampling(ask_the_model);
-    let server = Server::stdio(program).arg(argument).named("toaster").sampling_max_tokens_cap(200).host(host);
+    let host = Host::new("handlers-example", "1.0")
+        .on_elicitation(ask_the_person)
+        .on_sampling(ask_the_model);
+    let server = Server::stdio(program)
+        .arg(argument)
+        .named("toaster")
+        .sampling_max_tokens_cap(200)
+        .host(host);
 
     let tether = Tether::connect(server).await?;
     let toast = tether.call_tool("toast", json!({})).await?.text();
@@ -33,8 +39,13 @@ async fn ask_the_person(request: ServerRequest) -> Result<Value, RpcError> {
 async fn ask_the_model(request: ServerRequest) -> Result<Value, RpcError> {
     let params = request.params();
     let prompt = params["messages"][0]["content"]["text"].as_str();
-    let prompt = prompt.ok_or_else(|| RpcError::new(RpcError::INVALID_PARAMS, "only text is supported"))?;
-    println!("{} samples, with at most {} tokens: {prompt:?}", request.server(), params["maxTokens"]);
+    let prompt =
+        prompt.ok_or_else(|| RpcError::new(RpcError::INVALID_PARAMS, "only text is supported"))?;
+    println!(
+        "{} samples, with at most {} tokens: {prompt:?}",
+        request.server(),
+        params["maxTokens"]
+    );
     let content = json!({ "type": "text", "text": format!("Here is {prompt}!") });
     Ok(json!({ "role": "assistant", "model": "example", "content": content }))
 }

@@ -67,11 +67,15 @@ fn call(tool: &str, arguments: &Value) -> Option<String> {
 fn toast() -> Option<String> {
     let fields = json!({ "name": { "type": "string" }, "mood": { "type": "string", "default": "cheerful" } });
     let schema = json!({ "type": "object", "properties": fields });
-    let form = ask("elicitation/create", json!({ "message": "What shall we toast?", "requestedSchema": schema }))?;
+    let form = ask(
+        "elicitation/create",
+        json!({ "message": "What shall we toast?", "requestedSchema": schema }),
+    )?;
     let (name, mood) = (form["content"]["name"].as_str()?, form["content"]["mood"].as_str()?);
     let prompt = json!({ "type": "text", "text": format!("a {mood} toast to {name}") });
     let messages = json!([{ "role": "user", "content": prompt }]);
-    let reply = ask("sampling/createMessage", json!({ "messages": messages, "maxTokens": 100_000 }))?;
+    let reply =
+        ask("sampling/createMessage", json!({ "messages": messages, "maxTokens": 100_000 }))?;
     reply["content"]["text"].as_str().map(String::from)
 }
 

@@ -34,6 +34,11 @@ impl<S> Connected<S> {
         &self.session
     }
 
+    /// The live session, for a client that needs `&mut`.
+    pub fn session_mut(&mut self) -> &mut S {
+        &mut self.session
+    }
+
     /// The session's number, counted from 1. A report about another number is stale: ignore it.
     pub fn number(&self) -> u64 {
         self.ledger.sessions
