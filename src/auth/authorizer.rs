@@ -54,8 +54,8 @@ impl Authorizer {
         self.keeper.settle().await;
     }
 
-    /// Answers a 401 or 403 to a request that carried `used`. The host's login handler may run only
-    /// if the request is `attended`.
+    /// Answers a 401, a 403 or a login page, given to a request that carried `used`. The host's login
+    /// handler may run only if the request is `attended`.
     pub async fn challenged(
         &self,
         status: StatusCode,
@@ -69,12 +69,11 @@ impl Authorizer {
         else {
             return Ok(Verdict::NotOurs);
         };
-        let is_step_up = status == StatusCode::FORBIDDEN;
-        if is_step_up && !demand.insufficient_scope {
+        if status == StatusCode::FORBIDDEN && !demand.insufficient_scope {
             return Ok(Verdict::NotOurs);
         }
         let mending =
-            Mending { keeper: &self.keeper, desk: &self.desk, demand, is_step_up, used, attended };
+            Mending { keeper: &self.keeper, desk: &self.desk, demand, status, used, attended };
         // Boxed, to keep the future of every call small.
         Box::pin(mending.run(tries)).await.map(|()| Verdict::Mended)
     }

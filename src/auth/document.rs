@@ -28,11 +28,16 @@ impl Document {
         self.0.get(name) == Some(&Value::Bool(true))
     }
 
-    /// A number of seconds, also in quotes. Zero stands for "never", and so is missing too.
+    /// Seconds until something ends. Zero stands for "never", and so is missing too.
+    pub fn expiry(&self, name: &str) -> Option<Duration> {
+        self.seconds(name).filter(|span| !span.is_zero())
+    }
+
+    /// A number of seconds, also in quotes.
     pub fn seconds(&self, name: &str) -> Option<Duration> {
         let value = self.0.get(name)?;
         let seconds = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
-        Duration::try_from_secs_f64(seconds).ok().filter(|span| !span.is_zero())
+        Duration::try_from_secs_f64(seconds).ok()
     }
 }
 
@@ -43,7 +48,7 @@ mod tests {
     #[test]
     fn a_lifetime_may_be_quoted_and_a_senseless_one_is_missing() {
         let seconds =
-            |json: &str| Document::parse(format!(r#"{{"n":{json}}}"#).as_bytes())?.seconds("n");
+            |json: &str| Document::parse(format!(r#"{{"n":{json}}}"#).as_bytes())?.expiry("n");
         assert_eq!(seconds(r#""90""#), Some(Duration::from_secs(90)));
         assert_eq!(seconds("1.5"), Some(Duration::from_millis(1500)));
         for senseless in ["0", "-1", "1e300", "null", r#""NaN""#] {

@@ -130,7 +130,7 @@ fn read_tokens(reply: &Document, terms: Terms, asked_at: Timestamp) -> Result<To
         access_token: access_token.to_owned(),
         refresh_token: reply.text("refresh_token").map(str::to_owned),
         obtained_at: asked_at,
-        expires_at: reply.seconds("expires_in").map(|life| asked_at.after(life)),
+        expires_at: reply.expiry("expires_in").map(|life| asked_at.after(life)),
         grant: terms.grant,
         resource: terms.resource,
         scopes: terms.scopes.union(&Scopes::parse(reply.text("scope").unwrap_or_default())),

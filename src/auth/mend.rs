@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Instant};
 
+use http::StatusCode;
+
 use super::{
     challenge::Demand,
     discovery::{self, Authority},
@@ -32,8 +34,8 @@ pub(super) struct Mending<'a> {
     pub keeper: &'a Arc<Keeper>,
     pub desk: &'a Desk,
     pub demand: Demand,
-    /// A 403, and not a 401.
-    pub is_step_up: bool,
+    /// A 401, a 403 for want of a scope, or the 2xx of a login page.
+    pub status: StatusCode,
     pub used: Option<&'a Token>,
     pub attended: bool,
 }
@@ -67,6 +69,10 @@ impl Mending<'_> {
         }
     }
 
+    fn is_step_up(&self) -> bool {
+        self.status == StatusCode::FORBIDDEN
+    }
+
     fn realm(&self) -> &Realm {
         &self.keeper.realm
     }
@@ -80,7 +86,7 @@ impl Mending<'_> {
     async fn refresh(&self, tries: &mut Tries) -> Result<bool, Failure> {
         match self.used {
             Some(Token { unrenewed: Some(failure), .. }) => Err(failure.clone()),
-            Some(_) if !self.is_step_up && tries.take_refresh() => self.renew().await,
+            Some(_) if !self.is_step_up() && tries.take_refresh() => self.renew().await,
             _ => Ok(false),
         }
     }
@@ -142,7 +148,7 @@ impl Mending<'_> {
         if self.has_newer_token().await? {
             return Ok(());
         }
-        let missing = self.is_step_up.then(|| self.demand.scopes.clone());
+        let missing = self.is_step_up().then(|| self.demand.scopes.clone());
         let cause = Cause { issuer: authority.issuer.clone(), missing };
         if !tries.allow_login(&cause) || !self.desk.logins.allow(&cause) {
             return Err(self.gave_up("logging in again has not helped"));
@@ -193,9 +199,10 @@ impl Mending<'_> {
 
     /// A refused step-up is about one call, and must not cost the session.
     fn failure(&self, kind: FailureKind, rest: &str) -> Failure {
-        if !self.is_step_up {
+        if !self.is_step_up() {
             let url = self.realm().quote(&self.realm().url().to_string());
-            return Failure::new(kind, format!("{url} needs a login (HTTP 401): {rest}"));
+            let sign = if self.status.is_success() { "it shows a web page" } else { "HTTP 401" };
+            return Failure::new(kind, format!("{url} needs a login ({sign}): {rest}"));
         }
         let scopes = self
             .demand
@@ -232,9 +239,8 @@ impl Mending<'_> {
                 && (options.client_secret.is_some() || options.private_key.is_some()));
         match setback.filter(may_pass) {
             Some(outage) => outage,
-            None if !may_pass(&failure) => self.login_failed(&failure, false),
-            None if could_go_on => failure,
-            None => self.login_needed(Some(failure), true),
+            None if could_go_on => self.login_failed(&failure, false),
+            None => self.login_needed(Some(failure), self.demand.resource_metadata.is_none()),
         }
     }
 

@@ -99,7 +99,7 @@ async fn register(
         id: id.to_owned(),
         secret: reply.text("client_secret").map(str::to_owned),
         secret_expires_at: reply
-            .seconds("client_secret_expires_at")
+            .expiry("client_secret_expires_at")
             .map(|at| Timestamp::default().after(at)),
         auth_method: reply.text("token_endpoint_auth_method").map(str::to_owned),
         redirect_uri: redirect_uri.map(str::to_owned),
@@ -124,7 +124,12 @@ fn metadata(
         "response_types": redirect_uri.map(|_| "code").as_slice(),
         "token_endpoint_auth_method": preferred_method(&authority.token_endpoint.auth_methods),
     });
-    if let Some(scope) = scopes.parameter() {
+    // Some issuers hold a client to the scopes that it registered, and a step-up needs more.
+    let foreseen = match realm.options().scope {
+        Some(_) => scopes.clone(),
+        None => scopes.clone().union(&authority.resource_scopes),
+    };
+    if let Some(scope) = foreseen.parameter() {
         metadata["scope"] = scope.into();
     }
     metadata

@@ -3,10 +3,9 @@
 use super::{Reach, Server};
 use crate::{
     auth::{self, Account, Login},
-    net::{Client, Url},
     policy::{Failure, FailureKind},
     settings::oauth::{Flow, OAuth, OAuthMode, OAuthSettings},
-    transports::Context,
+    transports::http::auth_inputs,
 };
 
 impl Server {
@@ -89,20 +88,6 @@ impl Server {
             return Err(invalid("OAuth is turned off for this server"));
         }
         auth::check(&self.settings.oauth.options)?;
-        let Context { settings, surroundings, secrets, clock, .. } = self.context();
-        let hooks = self.host_or_default().parts().http.oauth.clone();
-        let url =
-            Url::parse(settings.http.url.expose()).map_err(|error| invalid(&error.to_string()))?;
-        let (client, headers) = (Client::new(&settings.http.network), http::HeaderMap::new());
-        Ok(Account::new(auth::Inputs {
-            url,
-            client,
-            headers,
-            settings,
-            surroundings,
-            secrets,
-            clock,
-            hooks,
-        }))
+        auth_inputs(self.context(), &self.host_or_default().parts().http).map(Account::new)
     }
 }

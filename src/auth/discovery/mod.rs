@@ -13,6 +13,8 @@ use crate::policy::Failure;
 const MAX_ISSUERS_TRIED: usize = 4;
 
 pub(super) async fn discover(realm: &Realm, demand: &Demand) -> Result<Authority, Failure> {
+    // Its metadata may be served over https while the token would still travel in the clear.
+    realm.fetcher.vet("the server", realm.url().as_str())?;
     let Some(resource) = Resource::fetch(realm, demand).await? else {
         return without_resource_metadata(realm).await;
     };

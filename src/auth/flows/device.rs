@@ -21,7 +21,7 @@ use crate::{
 /// The default wait between polls, and what `slow_down` adds to it (RFC 8628 §3.5).
 const POLL_STEP: Duration = Duration::from_secs(5);
 /// Whatever interval a server names, polling neither spins nor stops.
-const SHORTEST_POLL: Duration = Duration::from_millis(100);
+const SHORTEST_POLL: Duration = Duration::from_millis(250);
 const LONGEST_POLL: Duration = Duration::from_secs(600);
 
 pub(crate) struct DeviceFlow {
@@ -63,7 +63,7 @@ impl DeviceFlow {
             user_code: printable(field("user_code")?.to_owned()),
             device_code,
             interval: reply.seconds("interval").unwrap_or(POLL_STEP),
-            lifetime: reply.seconds("expires_in").unwrap_or(Duration::MAX),
+            lifetime: reply.expiry("expires_in").unwrap_or(Duration::MAX),
             started: Instant::now(),
         })
     }

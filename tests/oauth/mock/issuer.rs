@@ -1,0 +1,159 @@
+//! A strict authorization server. Refresh tokens rotate, and reusing one revokes everything.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::{Duration, Instant},
+};
+
+use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
+use serde_json::{Value, json};
+
+use super::wire::{Request, Response};
+
+pub const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
+
+pub struct Issuer {
+    pub url: String,
+    pub metadata: Value,
+    pub lifetime: Duration,
+    /// If not, a refresh's reply has no `refresh_token`, and the old one stays good.
+    pub rotates: bool,
+    pub device_approved: bool,
+    /// From a token to its expiry and its scope.
+    pub access: HashMap<String, (Instant, String)>,
+    /// From a token to its scope.
+    pub refresh: HashMap<String, String>,
+    pub reuses: usize,
+    spent: HashSet<String>,
+    codes: HashMap<String, Request>,
+    clients: HashMap<String, Value>,
+    serial: usize,
+}
+
+impl Issuer {
+    pub fn new(url: String) -> Self {
+        let metadata = json!({
+            "issuer": url,
+            "authorization_endpoint": format!("{url}/authorize"),
+            "token_endpoint": format!("{url}/token"),
+            "registration_endpoint": format!("{url}/register"),
+            "device_authorization_endpoint": format!("{url}/device"),
+            "revocation_endpoint": format!("{url}/revoke"),
+            "code_challenge_methods_supported": ["S256"],
+            "authorization_response_iss_parameter_supported": true,
+        });
+        Self {
+            url,
+            metadata,
+            lifetime: Duration::from_secs(3600),
+            rotates: true,
+            device_approved: false,
+            access: HashMap::new(),
+            refresh: HashMap::new(),
+            reuses: 0,
+            spent: HashSet::new(),
+            codes: HashMap::new(),
+            clients: HashMap::new(),
+            serial: 0,
+        }
+    }
+
+    pub fn answer(&mut self, request: &Request) -> Response {
+        match request.path.as_str() {
+            "/.well-known/oauth-authorization-server" if !self.metadata.is_null() => {
+                Response::json(200, self.metadata.clone())
+            }
+            "/register" => {
+                let id = self.fresh("client");
+                self.clients.insert(id.clone(), request.json.clone());
+                Response::json(201, json!({ "client_id": id }))
+            }
+            "/authorize" => self.authorize(request),
+            "/device" => Response::json(
+                200,
+                json!({
+                    "device_code": "secret-device", "user_code": "WDJB-MJHT", "interval": 0.1,
+                    "verification_uri": format!("{}/activate", self.url), "expires_in": 60,
+                }),
+            ),
+            "/token" | "/moved-token" => self.token(request),
+            "/revoke" => {
+                self.refresh.remove(request.field("token"));
+                Response::empty(200)
+            }
+            _ => Response::empty(404),
+        }
+    }
+
+    fn authorize(&mut self, request: &Request) -> Response {
+        let redirect_uri = request.field("redirect_uri");
+        let registered = self.clients.get(request.field("client_id"));
+        if registered.is_some_and(|client| client["redirect_uris"][0] != redirect_uri) {
+            return Response::error("invalid_request");
+        }
+        let code = self.fresh("secret-code");
+        self.codes.insert(code.clone(), request.clone());
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs([("code", &*code), ("state", request.field("state")), ("iss", &self.url)])
+            .finish();
+        Response::empty(302).with("location", &format!("{redirect_uri}?{query}"))
+    }
+
+    fn token(&mut self, request: &Request) -> Response {
+        match request.field("grant_type") {
+            "authorization_code" => self.redeem(request),
+            "refresh_token" => self.renew(request.field("refresh_token")),
+            "client_credentials" => self.issue(request.field("scope"), false),
+            DEVICE_GRANT if self.device_approved => self.issue("", true),
+            DEVICE_GRANT => Response::error("authorization_pending"),
+            _ => Response::error("unsupported_grant_type"),
+        }
+    }
+
+    fn redeem(&mut self, request: &Request) -> Response {
+        let hash =
+            ring::digest::digest(&ring::digest::SHA256, request.field("code_verifier").as_bytes());
+        let asked = self.codes.remove(request.field("code")).filter(|asked| {
+            asked.field("code_challenge") == URL_SAFE_NO_PAD.encode(hash)
+                && ["redirect_uri", "resource"]
+                    .iter()
+                    .all(|name| asked.field(name) == request.field(name))
+        });
+        asked.map_or(Response::error("invalid_grant"), |asked| {
+            self.issue(asked.field("scope"), true)
+        })
+    }
+
+    fn renew(&mut self, token: &str) -> Response {
+        if self.spent.contains(token) {
+            self.reuses += 1;
+            self.access.clear();
+            self.refresh.clear();
+        }
+        let Some(scope) = self.refresh.get(token).cloned() else {
+            return Response::error("invalid_grant");
+        };
+        if self.rotates {
+            self.refresh.remove(token);
+            self.spent.insert(token.to_owned());
+        }
+        self.issue(&scope, self.rotates)
+    }
+
+    fn issue(&mut self, scope: &str, refreshable: bool) -> Response {
+        let access = self.fresh("secret-access");
+        self.access.insert(access.clone(), (Instant::now() + self.lifetime, scope.to_owned()));
+        let mut reply = json!({ "access_token": access, "token_type": "Bearer", "expires_in": self.lifetime.as_secs_f64() });
+        if refreshable {
+            let refresh = self.fresh("secret-refresh");
+            self.refresh.insert(refresh.clone(), scope.to_owned());
+            reply["refresh_token"] = refresh.into();
+        }
+        Response::json(200, reply)
+    }
+
+    fn fresh(&mut self, kind: &str) -> String {
+        self.serial += 1;
+        format!("{kind}-{}-{:06}", self.url.rsplit(':').next().unwrap(), self.serial)
+    }
+}

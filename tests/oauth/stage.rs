@@ -1,0 +1,129 @@
+//! What every test starts from: a mock, and a state directory of its own.
+
+use std::{
+    fmt::{Debug, Display},
+    fs,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
+};
+
+use mcp_tether::{Error, Failure, Host, Policy, Server, Tether, auth::Answer};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::mock::{Mock, wire};
+
+pub struct Stage {
+    pub mock: Mock,
+    pub home: TempDir,
+    prompts: Arc<AtomicUsize>,
+}
+
+impl Stage {
+    pub async fn new() -> Self {
+        Self { mock: Mock::start().await, home: TempDir::new().unwrap(), prompts: Arc::default() }
+    }
+
+    /// Logged in, and connected without a handler.
+    pub async fn connected(&self) -> Tether {
+        log_in(&self.server()).await.unwrap();
+        Tether::connect(self.server()).await.unwrap()
+    }
+
+    pub fn host(&self) -> Host {
+        Host::default().state_dir(self.home.path().join("mcp-tether"))
+    }
+
+    /// A host with a person who approves every login.
+    pub fn attended_host(&self) -> Host {
+        let prompts = Arc::clone(&self.prompts);
+        self.host().login_handler(move |prompt| {
+            prompts.fetch_add(1, Ordering::SeqCst);
+            async move {
+                wire::browse(prompt.url()).await;
+                Ok(Answer::Shown)
+            }
+        })
+    }
+
+    pub fn prompts(&self) -> usize {
+        self.prompts.load(Ordering::SeqCst)
+    }
+
+    pub fn server(&self) -> Server {
+        Server::http(self.mock.url()).host(self.host()).policy(quick())
+    }
+
+    pub fn attended(&self) -> Server {
+        self.server().host(self.attended_host())
+    }
+
+    pub fn files(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.home.path().join("mcp-tether/oauth")).into_iter().flatten();
+        entries.map(|entry| entry.unwrap().path()).collect()
+    }
+
+    /// The file of the one record.
+    pub fn record_file(&self) -> PathBuf {
+        let mut records = self.files();
+        records.retain(|path| {
+            path.extension().unwrap() == "json"
+                && path.file_name().unwrap().to_string_lossy().contains('-')
+        });
+        assert_eq!(records.len(), 1, "{records:?}");
+        records.remove(0)
+    }
+
+    pub fn record(&self) -> Value {
+        serde_json::from_slice(&fs::read(self.record_file()).unwrap()).unwrap()
+    }
+
+    /// Ages the stored token, as if its hour had begun this long ago.
+    pub fn age_token(&self, age: Duration) {
+        let mut record = self.record();
+        for field in ["obtained_at", "expires_at"] {
+            record["tokens"][field] =
+                json!(record["tokens"][field].as_u64().unwrap() - age.as_secs() * 1000);
+        }
+        fs::write(self.record_file(), record.to_string()).unwrap();
+    }
+}
+
+pub fn quick() -> Policy {
+    Policy::new().initial_backoff(Duration::from_millis(10)).wake_cooldown(Duration::ZERO)
+}
+
+pub async fn log_in(server: &Server) -> Result<(), Failure> {
+    let login = server.begin_login().await?;
+    let url = login.prompt().unwrap().url().to_owned();
+    tokio::join!(login.finish(), wire::browse(&url)).0
+}
+
+pub async fn work(tether: &Tether) -> Result<(), Error> {
+    tether.call_tool("work", json!({})).await.map(drop)
+}
+
+pub async fn work_needing(tether: &Tether, scope: &str) -> Result<(), Error> {
+    tether.call_tool("work", json!({ "needs": scope })).await.map(drop)
+}
+
+/// The failure names its cause, and shows none of the mock's tokens or codes.
+#[track_caller]
+pub fn assert_fails<T: Debug, E: Display + Debug>(outcome: Result<T, E>, cause: &str) {
+    let error = outcome.unwrap_err();
+    assert!(error.to_string().contains(cause), "expected `{cause}` in: {error}");
+    assert!(!format!("{error} {error:?}").contains("secret-"), "{error:?}");
+}
+
+pub async fn until(holds: impl Fn() -> bool) {
+    let waiting = async {
+        while !holds() {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(30), waiting).await.expect("it never came true");
+}
