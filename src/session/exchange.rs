@@ -64,8 +64,11 @@ impl Session {
 
     /// Whether requests are repeated in headers, and cancelled by closing their stream.
     pub(super) fn is_stateless_http(&self, revision: Revision) -> bool {
-        revision.is_stateless()
-            && self.channel.get().is_some_and(|channel| channel.kind() == TransportKind::Http)
+        revision.is_stateless() && self.is_http()
+    }
+
+    fn is_http(&self) -> bool {
+        self.channel.get().is_some_and(|channel| channel.kind() == TransportKind::Http)
     }
 
     /// A request of our own, which is always safe to repeat.
@@ -198,7 +201,9 @@ impl Session {
         let is_gone =
             matches!(failure.kind(), FailureKind::SessionExpired | FailureKind::Unreachable);
         if is_gone || classify(&failure, Phase::Session) != Class::Transient {
-            self.retire(failure.clone());
+            // Only on Streamable HTTP does each open request have a way back of its own.
+            let end = if self.is_http() { Self::retire } else { Self::abort };
+            end(self, failure.clone());
         }
         Error::connection(failure).may_have_run(ticket.abandon())
     }

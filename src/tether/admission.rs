@@ -132,7 +132,11 @@ impl Shared {
         let enter = async {
             loop {
                 let session = self.until(|view| wait.look(self, view)).await?;
-                let slot = self.slots.acquire().await.map_err(|_| Error::stopped())?;
+                let slot = tokio::select! {
+                    biased;
+                    slot = self.slots.acquire() => slot.map_err(|_| Error::stopped())?,
+                    error = self.until(|view| wait.look(self, view)?.err()) => return Err(error),
+                };
                 if let Some(permit) = Permit::take(&session) {
                     return Ok(Admitted { permit, _slot: slot });
                 }

@@ -159,32 +159,27 @@ impl Driver {
         attempt.await
     }
 
-    async fn connected(&mut self, mut state: Live) -> Current {
-        let (next, session, cause) = loop {
-            match upkeep::watch(&self.shared, &state).await {
-                Turn::Proof => {
-                    state = state.prove();
-                    self.shared.publish_proof(state.status());
-                }
-                Turn::Loss(failure) => {
-                    let (setback, session) =
-                        state.lost(failure, now(), &mut *self.shared.peer.jitter.lock());
-                    // The session has ended itself, and knows whether its open requests may finish.
-                    self.remains.close(session);
-                    return setback.into();
-                }
-                Turn::Reconnect => {
-                    let (state, session) = state.reconnect(now());
-                    break (Current::Connecting(state), session, "the host asked to reconnect");
-                }
-                Turn::Recycle(reason) => {
-                    let (state, session) = state.recycle(reason, now());
-                    break (Current::Recycled(state), session, "the server was recycled");
-                }
-                Turn::Stop => {
-                    let (state, session) = state.stop(now());
-                    break (Current::Stopped(state), session, SHUTDOWN);
-                }
+    async fn connected(&mut self, state: Live) -> Current {
+        let (state, turn) = upkeep::watch(&self.shared, state).await;
+        let (next, session, cause) = match turn {
+            Turn::Loss(failure) => {
+                let (setback, session) =
+                    state.lost(failure, now(), &mut *self.shared.peer.jitter.lock());
+                // The session has ended itself, and knows whether its open requests may finish.
+                self.remains.close(session);
+                return setback.into();
+            }
+            Turn::Reconnect => {
+                let (state, session) = state.reconnect(now());
+                (Current::Connecting(state), session, "the host asked to reconnect")
+            }
+            Turn::Recycle(reason) => {
+                let (state, session) = state.recycle(reason, now());
+                (Current::Recycled(state), session, "the server was recycled")
+            }
+            Turn::Stop => {
+                let (state, session) = state.stop(now());
+                (Current::Stopped(state), session, SHUTDOWN)
             }
         };
         self.remains.end(session, ended_by(cause));

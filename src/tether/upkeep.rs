@@ -14,20 +14,24 @@ pub(super) type Live = Connected<Arc<Session>>;
 
 pub(super) enum Turn {
     Stop,
-    Proof,
     Loss(Failure),
     Reconnect,
     /// The gate is closed, with no call in flight.
     Recycle(RecycleReason),
 }
 
-pub(super) async fn watch(shared: &Shared, state: &Live) -> Turn {
-    let session = state.session();
+pub(super) async fn watch(shared: &Shared, mut state: Live) -> (Live, Turn) {
+    let session = state.session().clone();
     let mut probe: Option<BoxFuture<'_, ()>> = None;
     loop {
         let (activity, now) = (session.gate.activity(), now());
-        if let Some(turn) = turn(shared, state, &activity, now) {
-            return turn;
+        // A reply that was read before a loss counts, so this comes first.
+        if activity.proven && !state.status().is_proven() {
+            state = state.prove();
+            shared.publish_proof(state.status());
+        }
+        if let Some(turn) = turn(shared, &state, &activity, now) {
+            return (state, turn);
         }
         let probe_at = if activity.suspect {
             now
@@ -38,7 +42,7 @@ pub(super) async fn watch(shared: &Shared, state: &Live) -> Turn {
             probe = Some(Box::pin(session.probe(activity.clone())));
         }
         let probe_at = Some(probe_at).filter(|_| probe.is_none());
-        let recycle_at = recycling(state, &activity).map(|(at, _)| at);
+        let recycle_at = recycling(&state, &activity).map(|(at, _)| at);
         // What is due but has not happened is waiting for the calls in flight.
         if probe_at.into_iter().chain(recycle_at).any(|at| at <= now) {
             session.gate.report_quiet();
@@ -61,13 +65,11 @@ pub(super) async fn watch(shared: &Shared, state: &Live) -> Turn {
     }
 }
 
-/// The order is the precedence: shutdown wins every tie, and a reply counts before a later loss.
+/// The order is the precedence: shutdown wins every tie.
 fn turn(shared: &Shared, state: &Live, activity: &Activity, now: Instant) -> Option<Turn> {
     let requests = shared.requests();
     if requests.stop {
         Some(Turn::Stop)
-    } else if activity.proven && !state.status().is_proven() {
-        Some(Turn::Proof)
     } else if let Some(failure) = &activity.loss {
         Some(Turn::Loss(failure.clone()))
     } else if requests.reconnect {

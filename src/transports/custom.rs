@@ -23,7 +23,8 @@ pub trait Transport: Send + Sync + 'static {
     ///
     /// # Errors
     ///
-    /// A failure fails this message alone. If the connection is over too, call [`Inbox::lost`] first.
+    /// A failure fails this message. It also ends the session if its kind is `SessionExpired` or
+    /// `Unreachable`, or its class is not transient. For any other end, call [`Inbox::lost`] first.
     fn send(&self, message: Outgoing) -> impl Future<Output = Result<(), Failure>> + Send;
 
     /// Ends the connection in good order. It is dropped if it takes more than 9 s.

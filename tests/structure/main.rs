@@ -19,8 +19,8 @@ fn layers() -> Vec<Vec<String>> {
 
 fn sources(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
+        _ if path.ends_with("tests") || path.ends_with("tests.rs") => Vec::new(),
         Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
-        Err(_) if path.ends_with("tests.rs") => Vec::new(),
         Err(_) => vec![path.to_owned()],
     }
 }
