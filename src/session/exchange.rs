@@ -64,11 +64,11 @@ impl Session {
 
     /// Whether requests are repeated in headers, and cancelled by closing their stream.
     pub(super) fn is_stateless_http(&self, revision: Revision) -> bool {
-        revision.is_stateless() && self.is_http()
+        revision.is_stateless() && self.transport() == Some(TransportKind::Http)
     }
 
-    fn is_http(&self) -> bool {
-        self.channel.get().is_some_and(|channel| channel.kind() == TransportKind::Http)
+    fn transport(&self) -> Option<TransportKind> {
+        self.channel.get().map(|channel| channel.kind())
     }
 
     /// A request of our own, which is always safe to repeat.
@@ -201,9 +201,11 @@ impl Session {
         let is_gone =
             matches!(failure.kind(), FailureKind::SessionExpired | FailureKind::Unreachable);
         if is_gone || classify(&failure, Phase::Session) != Class::Transient {
-            // Only on Streamable HTTP does each open request have a way back of its own.
-            let end = if self.is_http() { Self::retire } else { Self::abort };
-            end(self, failure.clone());
+            match self.transport() {
+                // Only on HTTP does each open request keep a way back of its own.
+                Some(TransportKind::Http | TransportKind::Sse) => self.retire(failure.clone()),
+                _ => self.abort(failure.clone()),
+            }
         }
         Error::connection(failure).may_have_run(ticket.abandon())
     }
