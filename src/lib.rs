@@ -1,4 +1,35 @@
 //! Keeps a host connected to its Model Context Protocol servers.
+//!
+//! Servers crash, hang, expire sessions and leave processes behind. A `Tether` supervises one of
+//! them: its calls wait out a restart, never run twice, and fail with a reason that a person can act
+//! on. A `Fleet` does so for every server of a config file, under one catalog of tools.
+//!
+//! ```no_run
+//! # #[cfg(feature = "stdio")]
+//! # async fn run() -> Result<(), mcp_tether::Error> {
+//! use mcp_tether::{Server, Tether};
+//! use serde_json::json;
+//!
+//! let server = Server::stdio("npx").args(["-y", "@modelcontextprotocol/server-everything"]);
+//! let tether = Tether::connect(server).await?;
+//! let result = tether.call_tool("echo", json!({ "message": "hi" })).await?;
+//! println!("{}", result.text());
+//! tether.shutdown().await;
+//! # Ok(()) }
+//! ```
+//!
+//! # Features
+//!
+//! | Feature | Default | Adds |
+//! | --- | --- | --- |
+//! | None | | [`states`] and [`policy`], to drive around a client of your own |
+//! | `runtime` | Yes | `Tether`, `Fleet` and JSON config files, on tokio |
+//! | `stdio` | Yes | Servers that run as child processes |
+//! | `http` | Yes | Remote servers, and the malware check for `stdio` |
+//! | `oauth` | Yes | OAuth for remote servers |
+//! | `toml`, `yaml` | | Config files in those formats |
+//! | `cli` | | The `mcp-tether` command |
+//! | `testkit` | | A scriptable server for a host's tests |
 
 pub mod policy;
 mod printable;
@@ -42,18 +73,22 @@ mod transports;
 
 pub use policy::{Failure, FailureKind, Policy};
 pub use states::{State, Status};
+#[cfg(feature = "http")]
+pub use transports::http::HttpBody;
 #[cfg(feature = "runtime")]
 pub use {
     config::{Config, ConfigError},
     error::{Delivery, Error, ErrorKind},
-    fleet::*,
+    fleet::{CatalogTool, Fleet, FleetEvent, Member, Reloaded},
     host::Host,
-    protocol::*,
+    protocol::{
+        Completion, Content, LogLevel, Notice, NoticeKind, Progress, Prompt, PromptMessage,
+        PromptResult, Resource, ResourceResult, ResourceTemplate, Revision, RpcError, Tool,
+        ToolResult,
+    },
     server::Server,
     session::{CallOptions, Cancellation, ServerInfo, ServerRequest},
     settings::{Identity, ProtocolMode},
     tether::{Event, Events, Reference, Tether},
     transports::{Inbox, Outgoing, Transport, TransportKind},
 };
-#[cfg(feature = "http")]
-pub use {settings::http::*, transports::http::*};
