@@ -8,6 +8,8 @@ use bytes::Bytes;
 use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT};
 use http::{HeaderMap, HeaderValue};
 use http_body_util::Full;
+use tokio::runtime::Handle;
+use tokio::task::JoinSet;
 
 use super::body::Body;
 use super::dial::Dialer;
@@ -32,6 +34,8 @@ pub(crate) struct Client {
     dialer: Dialer,
     pool: Arc<Pool>,
     service: Option<Service>,
+    /// Where connections live. A caller's own runtime may stand still while others need them.
+    home: Option<Handle>,
 }
 
 type Head = http::Response<Body>;
@@ -47,12 +51,14 @@ impl Client {
     /// Reads the proxy settings of the environment and the system. Nothing else is loaded yet.
     pub(crate) fn new(network: &Network) -> Self {
         let own_proxy = network.proxy.as_ref().map(Secret::expose);
+        // Lossy, so that a variable which is not UTF-8 is malformed and not unset.
+        let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
         let dialer = Dialer {
             tls: Arc::new(Tls::new(network.clone())),
-            proxies: Arc::new(Proxies::new(own_proxy, |name| std::env::var(name).ok())),
+            proxies: Arc::new(Proxies::new(own_proxy, variable)),
             guard: None,
         };
-        Self { dialer, pool: Arc::default(), service: None }
+        Self { dialer, pool: Arc::default(), service: None, home: None }
     }
 
     /// Leaves each exchange to the host's service, if there is one.
@@ -64,7 +70,7 @@ impl Client {
     #[cfg_attr(not(feature = "oauth"), allow(dead_code))]
     pub(crate) fn guarded(&self, allows: fn(IpAddr) -> bool) -> Self {
         let dialer = Dialer { guard: Some(allows), ..self.dialer.clone() };
-        Self { dialer, pool: Arc::default(), service: self.service.clone() }
+        Self { dialer, pool: Arc::default(), ..self.clone() }
     }
 
     /// A client with connections of its own and the proxy settings of this moment. The certificate
@@ -73,7 +79,16 @@ impl Client {
         let tls = self.dialer.tls.clone();
         tls.read_files().await?;
         let renewed = Self::new(tls.network()).with_service(self.service.clone());
-        Ok(Self { dialer: Dialer { tls, ..renewed.dialer }, ..renewed })
+        Ok(Self {
+            dialer: Dialer { tls, ..renewed.dialer },
+            home: Some(Handle::current()),
+            ..renewed
+        })
+    }
+
+    /// What a proxy's error page might repeat.
+    pub(crate) fn proxy_secrets(&self) -> Vec<String> {
+        self.dialer.proxies.secrets()
     }
 
     /// Resolves at the head of the final response. It has no deadline of its own.
@@ -138,16 +153,25 @@ impl Client {
 
     /// A new connection, or the HTTP/2 one that another request has just made. True for the latter.
     async fn open(&self, url: &Url) -> Result<(Sender, bool), Error> {
-        let mut _turn = None;
-        if self.pool.has_seen_http2() {
-            _turn = Some(self.pool.redial.lock().await);
-            if let Some(sender) = self.pool.take(url).await {
-                return Ok((sender, true));
-            }
+        let turn = self.pool.turn_to_dial().await;
+        if turn.is_some()
+            && let Some(sender) = self.pool.take(url).await
+        {
+            return Ok((sender, true));
         }
-        let sender = self.dialer.dial(url).await?;
-        self.pool.share(url, &sender);
-        Ok((sender, false))
+        let dialled = self.dial(url).await;
+        self.pool.share(url, dialled.as_ref().ok());
+        Ok((dialled?, false))
+    }
+
+    async fn dial(&self, url: &Url) -> Result<Sender, Error> {
+        let Some(home) = &self.home else { return self.dialer.dial(url).await };
+        let (dialer, url) = (self.dialer.clone(), url.clone());
+        // A set, because it aborts its task when the request is dropped.
+        let mut dialling = JoinSet::new();
+        dialling.spawn_on(async move { dialer.dial(&url).await }, home);
+        let stopped = || Err(Error::new(ErrorKind::Withdrawn, "the runtime is shutting down"));
+        dialling.join_next().await.and_then(Result::ok).unwrap_or_else(stopped)
     }
 
     async fn exchange(&self, mut sender: Sender, request: &Request<'_>) -> Result<Head, Miss> {

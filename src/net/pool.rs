@@ -39,8 +39,7 @@ pub(super) enum Sender {
 #[derive(Default)]
 pub(super) struct Pool {
     state: Lock<State>,
-    /// Held while dialling an HTTP/2 server again, so that a crowd of calls shares one connection.
-    pub(super) redial: tokio::sync::Mutex<()>,
+    redial: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -48,7 +47,8 @@ struct State {
     /// The most recently used is last.
     idle: Vec<Idle>,
     reaper: Option<AbortHandle>,
-    has_seen_http2: bool,
+    /// The latest dial gave an HTTP/2 connection.
+    expects_http2: bool,
 }
 
 struct Idle {
@@ -82,14 +82,20 @@ impl Pool {
         }
     }
 
-    pub(super) fn has_seen_http2(&self) -> bool {
-        self.state.lock().has_seen_http2
+    /// Lets one request at a time dial an HTTP/2 server, so that a crowd shares one connection.
+    /// Once a dial has failed, the others need not queue for their own failures.
+    pub(super) async fn turn_to_dial(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
+        let expects_http2 = || self.state.lock().expects_http2;
+        if !expects_http2() {
+            return None;
+        }
+        Some(self.redial.lock().await).filter(|_| expects_http2())
     }
 
-    /// Offers a new HTTP/2 connection to all requests.
-    pub(super) fn share(self: &Arc<Self>, url: &Url, sender: &Sender) {
-        if let Sender::Http2(sender, id) = sender {
-            self.state.lock().has_seen_http2 = true;
+    /// Notes what a dial gave, and offers an HTTP/2 connection to all requests.
+    pub(super) fn share(self: &Arc<Self>, url: &Url, dialled: Option<&Sender>) {
+        self.state.lock().expects_http2 = matches!(dialled, Some(Sender::Http2(..)));
+        if let Some(Sender::Http2(sender, id)) = dialled {
             self.put(url.clone(), Sender::Http2(sender.clone(), id.clone()), IDLE_TIMEOUT);
         }
     }
@@ -123,7 +129,7 @@ impl Pool {
             state.idle.remove(0);
         }
         state.idle.push(Idle { url, sender, since: now, until: now + keep_for });
-        if state.reaper.is_none() {
+        if state.reaper.as_ref().is_none_or(AbortHandle::is_finished) {
             let reaper = reap(Arc::downgrade(self), now + keep_for);
             state.reaper = Some(tokio::spawn(reaper).abort_handle());
         }

@@ -13,7 +13,7 @@ const SOCKS_PORT: u16 = 1080;
 #[derive(Debug, Clone)]
 pub(crate) struct Proxy {
     /// Its address and credentials. The scheme is `https` if the proxy itself speaks TLS.
-    pub(crate) url: Url,
+    pub(super) url: Url,
     pub(super) is_socks: bool,
 }
 
@@ -84,6 +84,21 @@ impl Proxies {
             let message = format!("{source} is not the URL of a proxy: {why}; correct or unset it");
             Error::new(ErrorKind::Settings, message)
         })
+    }
+
+    /// The passwords of all the proxies, plain and as they go into a header.
+    pub(super) fn secrets(&self) -> Vec<String> {
+        let tables = [&self.environment, &self.system];
+        let settings = tables.into_iter().flat_map(|table| [&table.http, &table.https, &table.all]);
+        let mut secrets = Vec::new();
+        for setting in settings.chain([&self.own]).flatten() {
+            let proxy = Proxy::parse(&setting.text).ok();
+            if let Some(credentials) = proxy.as_ref().and_then(|proxy| proxy.url.credentials()) {
+                let header = String::from_utf8_lossy(credentials.basic().as_bytes()).into_owned();
+                secrets.extend([credentials.password.clone(), header]);
+            }
+        }
+        secrets
     }
 
     fn setting(&self, url: &Url) -> Option<&Setting> {

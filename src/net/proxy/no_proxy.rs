@@ -23,6 +23,8 @@ enum Hosts {
     Undotted,
     /// A domain, and every name under it.
     Domain(String),
+    /// The names that end like this, from a dot on.
+    Under(String),
     Range(IpNet),
 }
 
@@ -61,8 +63,11 @@ impl Hosts {
             ("*", _) => Some(Self::All),
             ("<local>", _) => Some(Self::Undotted),
             _ => {
-                let domain = text.strip_prefix('*').unwrap_or(text).trim_matches('.');
-                (!domain.is_empty()).then(|| Self::Domain(domain.to_ascii_lowercase()))
+                let domain = text.trim_start_matches('*').trim_matches('.').to_ascii_lowercase();
+                let is_glob = text.starts_with("*.");
+                (!domain.is_empty()).then(|| {
+                    if is_glob { Self::Under(format!(".{domain}")) } else { Self::Domain(domain) }
+                })
             }
         }
     }
@@ -73,6 +78,7 @@ impl Hosts {
             (Self::All, _) => true,
             (Self::Range(range), Some(ip)) => range.contains(&ip),
             (Self::Undotted, None) => !name.contains('.'),
+            (Self::Under(suffix), None) => name.ends_with(suffix),
             (Self::Domain(domain), None) => {
                 name.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
             }
@@ -116,6 +122,7 @@ mod tests {
             ("a.example", "x.a.example", "a.example.test"),
             (".a.example", "x.y.a.example", "xa.example"),
             ("*.A.example", "x.a.example", "xa.example"),
+            ("*.a.example", "x.y.a.example", "a.example"),
             ("a.example:80", "a.example", "a.example:81"),
             ("*.a.example:81", "x.a.example:81", "x.a.example"),
             ("*:81", "any.example:81", "any.example"),

@@ -15,7 +15,7 @@ use super::{
     streamable::Streamable,
 };
 use crate::{
-    net::{Client, Proxy},
+    net::Client,
     policy::{Failure, FailureKind},
     settings::{Identity, http::Trust},
     transports::{Attempt, BoxFuture, Channel, Connector, Context, Opening},
@@ -45,13 +45,6 @@ impl Remote {
         inputs::check(http)?;
         #[cfg(feature = "oauth")]
         crate::auth::check(&context.settings.oauth.options)?;
-        // A proxy's error page may repeat what we told it.
-        if let Some(Ok(proxy)) = http.network.proxy.as_ref().map(|it| Proxy::parse(it.expose()))
-            && let Some(credentials) = proxy.url.credentials()
-        {
-            context.secrets.keep(&credentials.password);
-            context.secrets.keep(&String::from_utf8_lossy(credentials.basic().as_bytes()));
-        }
         Ok(Self {
             client: Client::new(&http.network).with_service(hooks.service.clone()),
             hooks: hooks.clone(),
@@ -132,6 +125,9 @@ async fn open(remote: Arc<Remote>, attempt: Attempt) -> Result<Arc<dyn Channel>,
     remote.warn_of_trust();
     let inputs = remote.inputs().await?;
     let client = remote.client.renewed().await.map_err(|error| remote.scrubbed(error))?;
+    for secret in client.proxy_secrets() {
+        remote.context.secrets.keep(&secret);
+    }
     let supplied = remote.supplied_headers(&inputs.headers).await?;
     let identity = inputs.identity(&remote.context.settings, &supplied);
     let is_legacy = remote.context.settings.http.legacy_sse || remote.speaks_legacy.load(Relaxed);

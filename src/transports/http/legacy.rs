@@ -67,7 +67,7 @@ impl Legacy {
             let session = Session { url: &self.endpoint, headers: &headers };
             let session = (message.kind != MessageKind::Opening).then_some(session);
             let refusal = Refusal::read(link, response).await;
-            return Box::pin(refusal.settle(link, session, &message.ticket)).await;
+            return Box::pin(refusal.settle(link, session, message)).await;
         }
         if message.kind != MessageKind::OneWay && Content::of(&response) == Content::Json {
             // Some servers reply in the response, as well as on the stream or instead.
@@ -169,7 +169,7 @@ async fn deliver_all(link: &Link, mut events: EventStream) -> Failure {
     let inbox = &link.attempt.inbox;
     loop {
         match link::unless_silent(&mut events).await {
-            Ok(Some(Ok(Event::Message(message)))) => drop(inbox.deliver(message.as_bytes())),
+            Ok(Some(Ok(Event::Message(message)))) => _ = inbox.deliver(message.as_bytes()),
             Ok(Some(Ok(Event::Endpoint(_)))) => {}
             // Nobody knows whose reply an oversized event was, so it ends the session too.
             Ok(Some(Err(error))) => return link.unreadable(&link.url, error),

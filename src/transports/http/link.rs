@@ -165,7 +165,7 @@ impl Link {
     pub fn judge(&self, failure: &Failure) {
         let is_general = matches!(failure.kind(), FailureKind::SessionExpired)
             || is_failure_to_connect(failure)
-            || classify(failure, Phase::Session) == Class::Auth;
+            || classify(failure, Phase::Session) != Class::Transient;
         if is_general && self.retired_by.set(failure.clone()).is_ok() {
             self.attempt.inbox.retire(failure.clone());
         }
@@ -222,10 +222,6 @@ pub(super) struct Background(AbortHandle);
 impl Background {
     pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
         Self(tokio::spawn(work.in_current_span()).abort_handle())
-    }
-
-    pub fn is_running(&self) -> bool {
-        !self.0.is_finished()
     }
 }
 

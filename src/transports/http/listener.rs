@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::{
-    sync::oneshot,
+    sync::watch,
     time::{sleep, timeout},
 };
 
@@ -24,20 +24,15 @@ const FIRST_WAIT: Duration = Duration::from_millis(250);
 /// What a server that always hangs up costs in the long run: one request a minute.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-/// Keeps the stream open until the server refuses it. `answered` is dropped at the first response.
-pub(super) async fn listen(
-    link: Arc<Link>,
-    headers: Arc<HeaderMap>,
-    answered: oneshot::Sender<()>,
-) {
-    let mut answered = Some(answered);
+/// Keeps the stream open until the server refuses it. `answered` hears of each response.
+pub(super) async fn listen(link: Arc<Link>, headers: Arc<HeaderMap>, answered: watch::Sender<()>) {
     let mut events: Option<EventStream> = None;
     let mut backoff = Backoff::new(FIRST_WAIT, LONGEST_WAIT);
     loop {
         let resume_point = events.as_ref().and_then(reply::resume_point);
         // Boxed, so that an idle server's task does not keep the room that a request needs.
         let opened = Box::pin(open(&link, &headers, resume_point)).await;
-        answered.take();
+        answered.send_replace(());
         match opened {
             Ok(response) if is_stream(&response) => {
                 let events = match &mut events {

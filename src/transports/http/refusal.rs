@@ -15,7 +15,7 @@ use crate::{
     policy::{Failure, FailureKind},
     printable::shortened,
     protocol::RpcError,
-    transports::Ticket,
+    transports::{MessageKind, Outgoing},
 };
 
 /// Enough of a body to recognise the error, little enough for one line.
@@ -58,7 +58,7 @@ impl Refusal {
         &self,
         link: &Link,
         session: Option<Session<'_>>,
-        ticket: &Ticket,
+        message: &Outgoing,
     ) -> Result<(), Failure> {
         if let Some(session) = session.filter(|_| !self.is_indirect)
             && self.means_expiry(link, session).await
@@ -67,10 +67,11 @@ impl Refusal {
         }
         let status = self.status.as_u16();
         let is_throttle = status == 429 || (status == 503 && self.retry_after.is_some());
-        if !is_throttle && !matches!(status, 401 | 403) {
+        // The refusal of our response repeats the server's id, which one of our calls may have too.
+        if message.kind != MessageKind::OneWay && !is_throttle && !matches!(status, 401 | 403) {
             link.attempt.inbox.deliver(&self.body);
         }
-        if ticket.is_answered() { Ok(()) } else { Err(self.failure(link)) }
+        if message.ticket.is_answered() { Ok(()) } else { Err(self.failure(link)) }
     }
 
     pub fn failure(&self, link: &Link) -> Failure {

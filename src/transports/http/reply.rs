@@ -103,9 +103,7 @@ impl Awaited<'_> {
                 _ => events.next().await,
             };
             match next.transpose().map_err(|error| link.unreadable(&link.url, error))? {
-                Some(Event::Message(message)) => {
-                    drop(link.attempt.inbox.deliver(message.as_bytes()))
-                }
+                Some(Event::Message(message)) => _ = link.attempt.inbox.deliver(message.as_bytes()),
                 Some(Event::Endpoint(_)) if self.message.kind == MessageKind::Opening => {
                     let message = format!("{} speaks HTTP+SSE; set `transport: sse`", link.url);
                     return Err(link.remote.failure(FailureKind::Malformed, &message));
@@ -172,7 +170,7 @@ fn drain(mut events: EventStream, inbox: &Inbox, drains: &Arc<Semaphore>) {
     let next = pin!(events.next()).poll(&mut Context::from_waker(Waker::noop()));
     match next {
         Poll::Ready(None | Some(Err(_))) => return,
-        Poll::Ready(Some(Ok(Event::Message(message)))) => drop(inbox.deliver(message.as_bytes())),
+        Poll::Ready(Some(Ok(Event::Message(message)))) => _ = inbox.deliver(message.as_bytes()),
         Poll::Ready(Some(Ok(Event::Endpoint(_)))) | Poll::Pending => {}
     }
     let Ok(permit) = drains.clone().try_acquire_owned() else { return };

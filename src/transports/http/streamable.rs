@@ -7,7 +7,7 @@ use std::{
 
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use tokio::{
-    sync::{Semaphore, oneshot},
+    sync::{Semaphore, watch},
     time::timeout,
 };
 
@@ -40,7 +40,8 @@ pub(super) struct Streamable {
     /// The headers of a `POST` in the revision that was used last.
     prebuilt: Lock<Option<(Revision, Arc<HeaderMap>)>>,
     reception: Lock<Reception>,
-    listener: Lock<Option<Background>>,
+    /// The channel changes at each response to a `GET`, and closes with the task.
+    listener: Lock<Option<(Background, watch::Receiver<()>)>>,
     drains: Arc<Semaphore>,
 }
 
@@ -98,11 +99,10 @@ impl Streamable {
             }
             MessageKind::Request | MessageKind::Listen => {}
         }
-        // Against the specification, some servers reply on the `GET` stream.
-        if response.status == StatusCode::ACCEPTED && reply::is_absent(&response) && self.listens()
-        {
-            response.body.discard();
-            return Ok(());
+        // Against the specification, some servers reply on the `GET` stream. Such a reply
+        // ends this wait by dropping it.
+        if response.status == StatusCode::ACCEPTED && reply::is_absent(&response) {
+            Box::pin(self.listener_ended()).await;
         }
         Awaited { link, message, headers: &headers, drains: &self.drains }.read(response).await
     }
@@ -141,7 +141,7 @@ impl Streamable {
         if message.kind != MessageKind::Opening {
             let session = Session { url: &link.url, headers };
             let session = headers.contains_key(SESSION_ID).then_some(session);
-            return refusal.settle(link, session, &message.ticket).await;
+            return refusal.settle(link, session, message).await;
         }
         let speaks_json_rpc = refusal.is_json_rpc();
         if matches!(refusal.status.as_u16(), 400 | 404 | 405 | 406 | 411) {
@@ -156,7 +156,7 @@ impl Streamable {
         {
             return Err(page);
         }
-        refusal.settle(link, None, &message.ticket).await
+        refusal.settle(link, None, message).await
     }
 
     /// Takes note of a success to an opening `POST`.
@@ -195,8 +195,11 @@ impl Streamable {
         self.headers(agreed.unwrap_or(Revision::NEWEST_HANDSHAKE))
     }
 
-    fn listens(&self) -> bool {
-        self.listener.lock().as_ref().is_some_and(Background::is_running)
+    async fn listener_ended(&self) {
+        let progress = self.listener.lock().as_ref().map(|(_, progress)| progress.clone());
+        if let Some(mut progress) = progress {
+            while progress.changed().await.is_ok() {}
+        }
     }
 
     async fn delete_session(&self) {
@@ -238,11 +241,11 @@ impl Channel for Streamable {
             if !handshake {
                 return;
             }
-            let (answered, first_answer) = oneshot::channel();
+            let (answered, mut progress) = watch::channel(());
             let listening = listener::listen(self.link.clone(), self.session_headers(), answered);
-            *self.listener.lock() = Some(Background::spawn(listening));
+            *self.listener.lock() = Some((Background::spawn(listening), progress.clone()));
             if has_handlers {
-                let _ = timeout(LISTENER_WAIT, first_answer).await;
+                let _ = timeout(LISTENER_WAIT, progress.changed()).await;
             }
         })
     }
