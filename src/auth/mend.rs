@@ -11,6 +11,7 @@ use super::{
     hooks::{Answer, Handler},
     keeper::Keeper,
     login::Login,
+    queue::Queue,
     realm::Realm,
     refresh,
     token::Token,
@@ -22,11 +23,12 @@ use crate::{
     settings::oauth::Flow,
 };
 
-/// Where one server's calls queue for a login.
+/// Where one server's calls queue, so that a thousand refusals cost one discovery and one login.
 #[derive(Default)]
 pub(super) struct Desk {
-    /// The last login that failed, and when. Calls that were waiting for it share its fate.
-    turn: tokio::sync::Mutex<Option<(Instant, Failure)>>,
+    discovery: Queue<Result<Arc<Authority>, Failure>>,
+    /// Shares a failed login, with its cause. One that succeeds is shared as the token.
+    login: Queue<(Cause, Failure)>,
     logins: Logins,
 }
 
@@ -55,7 +57,7 @@ impl Mending<'_> {
             Ok(false) => None,
             Err(failure) => Some(failure),
         };
-        let authority = match discovery::discover(self.realm(), &self.demand).await {
+        let authority = match self.discover(arrived).await {
             Ok(authority) => authority,
             Err(failure) => return Err(self.undiscovered(failure, setback)),
         };
@@ -94,6 +96,16 @@ impl Mending<'_> {
     async fn renew(&self) -> Result<bool, Failure> {
         let Some(used) = self.used else { return Ok(false) };
         Ok(self.keeper.renew(used).await?.is_some())
+    }
+
+    async fn discover(&self, arrived: Instant) -> Result<Arc<Authority>, Failure> {
+        let mut turn = self.desk.discovery.turn().await;
+        if let Some(outcome) = turn.outcome_since(arrived) {
+            return outcome.clone();
+        }
+        let outcome = discovery::discover(self.realm(), &self.demand).await.map(Arc::new);
+        turn.share(outcome.clone());
+        outcome
     }
 
     /// Brings the store in line with what the server says now. True if the token endpoint has moved.
@@ -137,8 +149,10 @@ impl Mending<'_> {
             return Err(self.login_needed(setback, authority.is_guessed));
         }
         let _standstill = handler.map(|_| realm.clock.stand_still(Pause::Login));
-        let mut last_failure = self.desk.turn.lock().await;
-        if let Some((_, failure)) = last_failure.as_ref().filter(|(at, _)| *at > arrived) {
+        let missing = self.is_step_up().then(|| self.demand.scopes.clone());
+        let cause = Cause { issuer: authority.issuer.clone(), missing };
+        let mut turn = self.desk.login.turn().await;
+        if let Some((_, failure)) = turn.outcome_since(arrived).filter(|(its, _)| *its == cause) {
             return Err(failure.clone());
         }
         let _persons_turn = match handler {
@@ -148,14 +162,12 @@ impl Mending<'_> {
         if self.has_newer_token().await? {
             return Ok(());
         }
-        let missing = self.is_step_up().then(|| self.demand.scopes.clone());
-        let cause = Cause { issuer: authority.issuer.clone(), missing };
         if !tries.allow_login(&cause) || !self.desk.logins.allow(&cause) {
             return Err(self.gave_up("logging in again has not helped"));
         }
         if let Err(failure) = self.run_login(authority, flow, handler).await {
             let failure = self.login_failed(&failure, handler.is_some());
-            *last_failure = Some((Instant::now(), failure.clone()));
+            turn.share((cause, failure.clone()));
             return Err(failure);
         }
         tries.logged_in(&self.desk.logins, cause);

@@ -32,6 +32,7 @@ mod hooks;
 mod keeper;
 mod login;
 mod mend;
+mod queue;
 mod random;
 mod realm;
 mod refresh;

@@ -99,7 +99,10 @@ impl Realm {
     }
 
     /// Changes a record under the lock, at best effort. `change` says whether it changed anything.
-    pub async fn amend(&self, issuer: &str, change: impl FnOnce(&mut Record) -> bool) {
+    pub async fn amend(&self, issuer: &str, change: impl Fn(&mut Record) -> bool) {
+        if !self.vault.record(issuer).await.is_ok_and(|mut record| change(&mut record)) {
+            return;
+        }
         let locked = self.vault.lock().await;
         if locked.is_held().is_ok()
             && let Ok(mut record) = locked.record(issuer).await

@@ -125,13 +125,16 @@ async fn calls_that_waited_for_a_declined_step_up_do_not_ask_again() {
         counter.fetch_add(1, Ordering::SeqCst);
         let mock = mock.clone();
         async move {
-            until(|| mock.seen("/.well-known/oauth-authorization-server").len() > 20).await;
+            let is_call = |request: &&wire::Request| request.json["method"] == "tools/call";
+            until(|| mock.seen("/mcp").iter().filter(is_call).count() == 20).await;
+            sleep(Duration::from_secs(1)).await;
             Err("not now".into())
         }
     });
     let tether = Tether::connect(stage.server().host(host)).await.unwrap();
     assert_eq!(twenty_calls(&tether, "write").await, 0);
     assert_eq!(asked.load(Ordering::SeqCst), 1);
+    assert!(stage.mock.seen("/.well-known/oauth-authorization-server").len() < 20);
     assert_eq!(tether.status().state(), State::Connected);
 }
 
@@ -176,4 +179,27 @@ async fn a_plain_403_starts_nothing() {
     stage.mock.state().overrides.insert("/mcp", Response::empty(403));
     assert_fails(work(&tether).await, "403");
     assert_eq!((stage.prompts(), stage.mock.grants("refresh_token")), (1, 0));
+}
+
+#[tokio::test]
+async fn a_call_that_wakes_a_parked_server_runs_the_handler() {
+    let stage = Stage::new().await;
+    stage.mock.state().overrides.insert("/mcp", Response::empty(403));
+    let tether = Tether::spawn(stage.attended()).unwrap();
+    tether.ready().await.unwrap_err();
+    stage.mock.state().overrides.clear();
+    work(&tether).await.unwrap();
+    assert_eq!(stage.prompts(), 1);
+}
+
+#[tokio::test]
+async fn a_web_page_means_login_needed_if_oauth_is_configured() {
+    let stage = Stage::new().await;
+    stage
+        .mock
+        .state()
+        .overrides
+        .insert("/mcp", Response::empty(200).with("content-type", "text/html"));
+    let error = Tether::connect(stage.server().oauth(OAuth::new())).await.unwrap_err();
+    assert_eq!(error.failure().unwrap().kind(), FailureKind::LoginNeeded);
 }

@@ -18,9 +18,9 @@ pub(super) async fn discover(realm: &Realm, demand: &Demand) -> Result<Authority
     let Some(resource) = Resource::fetch(realm, demand).await? else {
         return without_resource_metadata(realm).await;
     };
-    let current = realm.vault.index().await?.issuers.pop();
+    let known = realm.vault.index().await?.issuers;
     let mut first_failure = None;
-    for issuer in candidates(realm, &resource, current)? {
+    for issuer in candidates(realm, &resource, known)? {
         match Authority::fetch(realm, &issuer, &resource).await {
             Ok(authority) => return Ok(authority),
             Err(failure) => first_failure = first_failure.or(Some(failure)),
@@ -34,17 +34,17 @@ pub(super) async fn discover(realm: &Realm, demand: &Demand) -> Result<Authority
 fn candidates(
     realm: &Realm,
     resource: &Resource,
-    current: Option<String>,
+    known: Vec<String>,
 ) -> Result<Vec<String>, Failure> {
     let listed = &resource.issuers;
-    match (&realm.options().issuer, current) {
+    match (&realm.options().issuer, known.into_iter().rfind(|issuer| listed.contains(issuer))) {
         (Some(configured), _) if listed.contains(configured) => Ok(vec![configured.clone()]),
         (Some(configured), _) => Err(refused(format!(
             "`oauth.issuer` is {configured}, but the server names [{}] as its issuers",
             realm.quote(&listed.join(", "))
         ))),
-        (None, Some(current)) if listed.contains(&current) => Ok(vec![current]),
-        (None, _) => Ok(listed.iter().take(MAX_ISSUERS_TRIED).cloned().collect()),
+        (None, Some(in_use)) => Ok(vec![in_use]),
+        (None, None) => Ok(listed.iter().take(MAX_ISSUERS_TRIED).cloned().collect()),
     }
 }
 

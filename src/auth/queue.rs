@@ -1,0 +1,33 @@
+//! Work that many calls need at the same moment, and that one of them does for all.
+
+use std::time::Instant;
+
+use tokio::sync::{Mutex, MutexGuard};
+
+/// A queue in which each call learns what came of the turns that it waited for.
+pub(super) struct Queue<T>(Mutex<Option<(Instant, T)>>);
+
+pub(super) struct Turn<'a, T>(MutexGuard<'a, Option<(Instant, T)>>);
+
+impl<T> Queue<T> {
+    pub async fn turn(&self) -> Turn<'_, T> {
+        Turn(self.0.lock().await)
+    }
+}
+
+impl<T> Default for Queue<T> {
+    fn default() -> Self {
+        Self(Mutex::new(None))
+    }
+}
+
+impl<T> Turn<'_, T> {
+    /// The last outcome, if it is newer than the caller's own need.
+    pub fn outcome_since(&self, arrived: Instant) -> Option<&T> {
+        self.0.as_ref().filter(|(at, _)| *at > arrived).map(|(_, outcome)| outcome)
+    }
+
+    pub fn share(&mut self, outcome: T) {
+        *self.0 = Some((Instant::now(), outcome));
+    }
+}
