@@ -222,6 +222,8 @@ impl Contract {
         ensure!(step.after.due_in == delay, "the attempt starts in {delay:?}");
         let is_attended = is_requested || step.event == Event::Call;
         ensure!(step.after.attended == is_attended, "only the host's attempts are attended");
+        let was_parked = step.before.state == State::Parked;
+        ensure!(step.after.wakes_parked_server == was_parked, "an attempt knows that it wakes");
         if is_requested {
             self.request_spacing_left = delay + self.limits.first_wait();
         }

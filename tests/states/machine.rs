@@ -78,6 +78,7 @@ pub struct View {
     pub retries_left: u32,
     pub failure: Option<FailureKind>,
     pub attended: bool,
+    pub wakes_parked_server: bool,
     pub due_in: Duration,
     pub cooldown_left: Duration,
 }
@@ -146,13 +147,15 @@ impl Machine {
             _ => (Duration::ZERO, Duration::ZERO),
         };
         assert_eq!(status.next_try().map(until).unwrap_or_default(), due_in, "{status:?}");
+        let attempt = if let Held::Connecting(state) = &self.held { Some(state) } else { None };
         View {
             state: status.state(),
             proven: status.is_proven(),
             publishes_tools: status.publishes_tools(),
             retries_left: status.retries_left(),
             failure: status.failure().map(Failure::kind),
-            attended: matches!(&self.held, Held::Connecting(state) if state.is_attended()),
+            attended: attempt.is_some_and(Connecting::is_attended),
+            wakes_parked_server: attempt.is_some_and(Connecting::wakes_parked_server),
             due_in,
             cooldown_left,
         }

@@ -9,4 +9,5 @@ mod properties;
 mod reports;
 mod rows;
 mod search;
+mod server_text;
 mod timers;

@@ -96,6 +96,15 @@ fn idleness_counts_from_the_last_call_and_age_from_the_start() {
 }
 
 #[test]
+fn calls_of_an_earlier_session_do_not_bring_its_timers_forward() {
+    let earlier = Instant::now();
+    let now = earlier + 1000 * SECOND;
+    let live = succeed(Connecting::new(Policy::new().idle_timeout(10 * SECOND), now));
+    assert_eq!(live.recycle_at(Some(earlier)), Some((now + 10 * SECOND, RecycleReason::Idle)));
+    assert_eq!(live.probe_at(Some(earlier)), now + 30 * SECOND);
+}
+
+#[test]
 fn session_limits_stay_between_a_tenth_of_a_second_and_ten_years() {
     for (given, kept) in [(MILLISECOND, 100 * MILLISECOND), (Duration::MAX, TEN_YEARS)] {
         let (live, now) = connected(Policy::new().idle_timeout(given));

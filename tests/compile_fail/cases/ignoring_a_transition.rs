@@ -24,4 +24,8 @@ fn ignore_a_recycling(connected: Connected<()>, now: Instant) {
     connected.recycle(RecycleReason::Idle, now);
 }
 
+fn ignore_the_session_to_close(connected: Connected<()>, now: Instant) {
+    connected.stop(now);
+}
+
 fn main() {}
