@@ -1,1 +1,98 @@
-//! Entry points for the fuzz targets.
+//! Lets the targets in `fuzz/` reach the private parsers, and hands their results over as plain data.
+
+use crate::{
+    Server,
+    auth::challenge,
+    config::{Config, ConfigError, Loader},
+    net::{Event, EventDecoder, NoProxy, Url},
+    protocol::{self, Outcome},
+    transports::{lines::framer::Framer, stdio::package::Launcher},
+};
+
+/// The lines of a stream, and whether it ended at one that is too long.
+pub fn lines(chunks: &[&[u8]], limit: usize) -> (Vec<Vec<u8>>, bool) {
+    let (mut framer, mut lines) = (Framer::new(limit), Vec::new());
+    let mut collect = |line: &[u8]| lines.push(line.to_vec());
+    let fed = chunks.iter().try_for_each(|chunk| framer.feed(chunk, &mut collect));
+    let refused = fed.and_then(|()| framer.finish(&mut collect)).is_err();
+    (lines, refused)
+}
+
+/// The type and data of each event of a stream, and whether it ended at one that is too large.
+pub fn events(chunks: &[&[u8]], limit: usize) -> (Vec<(&'static str, String)>, bool) {
+    let (mut decoder, mut events) = (EventDecoder::new(limit), Vec::new());
+    for mut chunk in chunks.iter().map(|chunk| bytes::Bytes::copy_from_slice(chunk)) {
+        while let Some(event) = decoder.next(&mut chunk) {
+            match event {
+                Ok(Event::Message(data)) => events.push(("message", data)),
+                Ok(Event::Endpoint(data)) => events.push(("endpoint", data)),
+                Err(_) => return (events, true),
+            }
+        }
+    }
+    (events, false)
+}
+
+/// A JSON-RPC message, with its method or with our id.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Message {
+    /// The server asks.
+    Request(String),
+    /// The server tells.
+    Notification(String),
+    /// A reply, with the JSON of its result.
+    Result(Option<u64>, String),
+    /// A reply, with its error as it displays.
+    Error(Option<u64>, String),
+    /// A reply that fails its call.
+    Unreadable(Option<u64>),
+}
+
+/// The messages in one line, body or event.
+pub fn messages(frame: &[u8]) -> Vec<Message> {
+    let mut messages = Vec::new();
+    let any = protocol::read_frame(frame, |message| {
+        messages.push(match message {
+            protocol::Message::Request { method, .. } => Message::Request(method.into()),
+            protocol::Message::Notification { method, .. } => Message::Notification(method.into()),
+            protocol::Message::Reply { id, outcome } => match outcome {
+                Outcome::Result(json) => Message::Result(id, json.get().to_owned()),
+                Outcome::Error(error) => Message::Error(id, error.to_string()),
+                Outcome::Unreadable(_) => Message::Unreadable(id),
+            },
+        });
+    });
+    assert_eq!(any, !messages.is_empty());
+    messages
+}
+
+/// The scheme and parameters of each challenge in a `WWW-Authenticate` header.
+pub fn challenges(header: &str) -> Vec<(String, Vec<(String, String)>)> {
+    challenge::parse(header).into_iter().map(|found| (found.scheme, found.params)).collect()
+}
+
+/// Where a URL leads, if it is valid.
+pub fn host_and_port(url: &str) -> Option<(String, u16)> {
+    Url::parse(url).ok().map(|url| (url.host().to_owned(), url.port()))
+}
+
+/// Whether `url` is valid and a `NO_PROXY` list covers it.
+pub fn bypasses_proxy(list: &str, url: &str) -> bool {
+    Url::parse(url).is_ok_and(|url| NoProxy::parse(list).covers(&url))
+}
+
+/// The name and version of each package that a command would fetch.
+pub fn packages(command: &str, args: &[String]) -> Vec<(String, Option<String>)> {
+    let packages = Launcher::of(command).map(|launcher| launcher.packages(args));
+    packages.into_iter().flatten().map(|package| (package.name, package.version)).collect()
+}
+
+/// Reads the bytes of a config file.
+pub fn read_config(loader: &Loader, bytes: &[u8]) -> Result<Config, ConfigError> {
+    loader.read(bytes, None)
+}
+
+/// Whether a reload would take two servers for the same.
+pub fn have_equal_settings(one: &Server, other: &Server) -> bool {
+    one.settings == other.settings
+}

@@ -113,6 +113,10 @@ pub(super) fn with_home(path: &str) -> PathBuf {
 }
 
 fn read_text(path: &Path) -> io::Result<String> {
+    // A fuzzer must not wander through the machine's files.
+    if cfg!(fuzzing) {
+        return Err(io::ErrorKind::NotFound.into());
+    }
     // Opening a pipe would block until something writes to it.
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a regular file"));

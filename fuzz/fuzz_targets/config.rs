@@ -1,0 +1,80 @@
+//! A file reads the same however it was saved, and what is wrong with it is said safely.
+//!
+//! Input: the file, which is read as each format. Nothing is launched, and no other file is read.
+#![no_main]
+
+use std::collections::HashSet;
+
+use mcp_tether::{
+    Host,
+    config::{Config, ConfigError, ConfigErrorKind, Format, Loader},
+    fuzzing::{have_equal_settings, read_config},
+};
+use mcp_tether_fuzz::assert_printable;
+
+/// The value of the only variable that is set.
+const SECRET: &str = "5ecret-0f-the-h0st";
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let host = Host::default().variables(|name| (name == "TOKEN").then(|| SECRET.to_owned()));
+    for format in [Format::Json, Format::Toml, Format::Yaml] {
+        let loader = Loader::new().host(host.clone()).workspace("/workspace").format(format);
+        let read = read_config(&loader, input);
+        assert_reported_safely(&read, input);
+        // A zero byte would be taken for a sign of the encoding.
+        let Some(text) = str::from_utf8(input).ok().filter(|text| !text.contains('\0')) else {
+            continue;
+        };
+        let windows =
+            format!("\u{feff}{}", text.replace("\r\n", "\n").replace(['\n', '\r'], "\r\n"));
+        let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_same(&read, &read_config(&loader, &utf16));
+    }
+});
+
+fn assert_reported_safely(read: &Result<Config, ConfigError>, input: &[u8]) {
+    for report in reports(read) {
+        assert_printable(&report);
+        let is_in_the_file = String::from_utf8_lossy(input).contains(SECRET);
+        assert!(!report.contains(SECRET) || is_in_the_file, "{report}");
+    }
+    match read {
+        Ok(config) => {
+            let mut names = HashSet::new();
+            for entry in config.entries() {
+                assert!(names.insert(entry.name()));
+                assert!(entry.server().err().is_none_or(|e| e.server() == Some(entry.name())));
+            }
+        }
+        Err(error) if error.kind() == ConfigErrorKind::Syntax => {
+            let breaks = input.iter().filter(|byte| b"\r\n".contains(byte)).count();
+            assert!(error.line().is_some_and(|line| (1..=breaks + 1).contains(&line)), "{error}");
+            assert!(error.column().is_some_and(|column| column >= 1), "{error}");
+        }
+        Err(_) => {}
+    }
+}
+
+fn assert_same(one: &Result<Config, ConfigError>, other: &Result<Config, ConfigError>) {
+    assert_eq!(reports(one), reports(other));
+    let (Ok(one), Ok(other)) = (one, other) else { return };
+    assert_eq!(one.entries().len(), other.entries().len());
+    for (one, other) in one.entries().iter().zip(other.entries()) {
+        assert_eq!(one.name(), other.name());
+        if let (Ok(one), Ok(other)) = (one.server(), other.server()) {
+            assert!(have_equal_settings(one, other));
+        }
+    }
+}
+
+fn reports(read: &Result<Config, ConfigError>) -> Vec<String> {
+    let config = match read {
+        Ok(config) => config,
+        Err(error) => return vec![error.to_string()],
+    };
+    let errors = config.entries().iter().filter_map(|entry| entry.server().err());
+    errors
+        .map(ToString::to_string)
+        .chain(config.warnings().iter().map(ToString::to_string))
+        .collect()
+}
