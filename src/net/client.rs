@@ -4,29 +4,22 @@ use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT};
-use http::{HeaderMap, HeaderValue};
-use http_body_util::Full;
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
 use super::body::Body;
 use super::dial::Dialer;
-use super::error::causes;
-use super::pool::{Form, Pool, Sender};
+use super::pool::{Pool, Sender};
 use super::proxy::Proxies;
 use super::redirect::{self, MAX_REDIRECTS};
 use super::tls::Tls;
+use super::wire::{self, Miss};
 use super::{Error, ErrorKind, Request, Response, Service, Url};
 use crate::settings::{Secret, http::Network};
 
-pub(super) const OUR_USER_AGENT: HeaderValue =
-    HeaderValue::from_static(concat!("mcp-tether/", env!("CARGO_PKG_VERSION")));
-
-/// How often a request that no server has seen moves on to another connection. A server that
-/// closes a connection every thousand requests causes one move; more is a server that takes none.
-const MAX_MOVES: usize = 3;
+/// How often a request that no server has seen moves on to another connection. A thousand calls at
+/// once need ten moves to pass a server that takes a hundred on each; more is one that takes none.
+const MAX_MOVES: usize = 20;
 
 /// Clones share their connections, which close with the last clone.
 #[derive(Clone)]
@@ -39,13 +32,6 @@ pub(crate) struct Client {
 }
 
 type Head = http::Response<Body>;
-
-/// An exchange that brought no response.
-struct Miss {
-    error: Error,
-    /// The server is known not to have seen the request.
-    is_unseen: bool,
-}
 
 impl Client {
     /// Reads the proxy settings of the environment and the system. Nothing else is loaded yet.
@@ -175,29 +161,15 @@ impl Client {
     }
 
     async fn exchange(&self, mut sender: Sender, request: &Request<'_>) -> Result<Head, Miss> {
-        let message = on_the_wire(request, &sender);
-        let outcome = match &mut sender {
-            Sender::Http1(sender, _) => sender.try_send_request(message).await,
-            Sender::Http2(sender, _) => sender.try_send_request(message).await,
-        };
-        match outcome {
-            Ok(response) => {
-                let lease = self.pool.lease(&request.url, sender, response.headers());
-                Ok(response.map(|incoming| Body::from_network(incoming, lease)))
-            }
-            Err(error) => {
-                self.pool.withdraw(&sender);
-                let is_unseen = error.message().is_some() || was_turned_away(error.error());
-                let what = format_args!("no response from {}", request.url);
-                let error = Error::caused(ErrorKind::Cut, what, error.into_error());
-                Err(Miss { error, is_unseen })
-            }
-        }
+        let outcome = wire::exchange(&mut sender, request).await;
+        let response = outcome.inspect_err(|_| self.pool.withdraw(&sender))?;
+        let lease = self.pool.lease(&request.url, sender, response.headers());
+        Ok(response.map(|incoming| Body::from_network(incoming, lease)))
     }
 
     async fn ask_host(&self, service: &Service, request: &mut Request<'_>) -> Result<Head, Error> {
         self.dialer.admit_unresolved(&request.url)?;
-        let message = absolute(request, request.body.to_vec());
+        let message = wire::absolute(request, request.body.to_vec());
         request.claim()?;
         let error = match service(message).await {
             Ok(response) => return Ok(response.map(Body::from_host)),
@@ -210,44 +182,4 @@ impl Client {
         }
         Err(Error::caused(kind, format_args!("no response from {}", request.url), error))
     }
-}
-
-fn absolute<B>(request: &Request<'_>, body: B) -> http::Request<B> {
-    let mut message = http::Request::new(body);
-    *message.method_mut() = request.method.clone();
-    *message.uri_mut() = request.url.absolute_form();
-    *message.headers_mut() = HeaderMap::clone(&request.headers);
-    message.headers_mut().entry(USER_AGENT).or_insert(OUR_USER_AGENT);
-    message
-}
-
-fn on_the_wire(request: &Request<'_>, sender: &Sender) -> http::Request<Full<Bytes>> {
-    let mut message = absolute(request, Full::new(request.body.clone()));
-    let Sender::Http1(_, form) = sender else {
-        // HTTP/2 names the host in the target, and servers refuse a header that disagrees.
-        if let Some(host) = message.headers_mut().remove(HOST) {
-            let mut target = message.uri().clone().into_parts();
-            target.authority = host.as_bytes().try_into().ok().or(target.authority);
-            *message.uri_mut() = target.try_into().unwrap_or_else(|_| request.url.absolute_form());
-        }
-        return message;
-    };
-    message.headers_mut().entry(HOST).or_insert_with(|| request.url.host_header());
-    match form {
-        Form::Direct => *message.uri_mut() = request.url.origin_form(),
-        Form::Forwarded { authorization: None } => {}
-        Form::Forwarded { authorization: Some(credentials) } => {
-            message.headers_mut().insert(PROXY_AUTHORIZATION, credentials.clone());
-        }
-    }
-    message
-}
-
-/// Whether an HTTP/2 server has promised that it did not process the stream (RFC 9113, 8.7).
-fn was_turned_away(error: &hyper::Error) -> bool {
-    causes(error).filter_map(|cause| cause.downcast_ref::<h2::Error>()).any(|error| {
-        let beyond_the_last = error.is_go_away() && error.reason() == Some(h2::Reason::NO_ERROR);
-        let refused = error.is_reset() && error.reason() == Some(h2::Reason::REFUSED_STREAM);
-        error.is_remote() && (beyond_the_last || refused)
-    })
 }

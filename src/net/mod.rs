@@ -6,6 +6,7 @@ mod client;
 mod dial;
 mod error;
 mod events;
+mod payload;
 mod pool;
 mod proxy;
 mod redirect;
@@ -14,6 +15,7 @@ mod response;
 mod service;
 mod tls;
 mod url;
+mod wire;
 
 pub(crate) use self::client::Client;
 pub(crate) use self::error::{Error, ErrorKind};

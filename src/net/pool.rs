@@ -11,6 +11,7 @@ use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep_until};
 
 use super::Url;
+use super::payload::Payload;
 use crate::lock::Lock;
 
 /// Just under the 60 s after which common load balancers drop an idle connection.
@@ -33,7 +34,7 @@ pub(super) enum Form {
 pub(super) enum Sender {
     Http1(http1::SendRequest<Full<Bytes>>, Form),
     /// The `Arc` tells which clones belong to one connection.
-    Http2(http2::SendRequest<Full<Bytes>>, Arc<()>),
+    Http2(http2::SendRequest<Payload>, Arc<()>),
 }
 
 #[derive(Default)]

@@ -95,7 +95,7 @@ impl Driver {
             self.shared.publish(status, access);
         }
         self.remains.fail_open_requests(&ended_by(SHUTDOWN));
-        self.remains.closed().await;
+        tokio::join!(self.remains.closed(), self.connector.close());
     }
 
     async fn connecting(&mut self, mut state: Connecting) -> Current {

@@ -65,6 +65,11 @@ pub(crate) trait Connector: Send + Sync {
 
     /// The identity that an attempt would have now, if it can be known without one.
     fn identity(&self) -> Option<Identity>;
+
+    /// The server has stopped. Finishes, within 8 s, what belongs to no one channel.
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
 }
 
 /// One connection. Dropping it frees everything, without the courtesy of `close`.

@@ -133,3 +133,14 @@ fn the_identity_follows_who_connects_to_what_and_nothing_else() {
     assert_eq!(identities.len(), different.len());
     assert_eq!(base().host(generous_host()).identity(), None);
 }
+
+#[tokio::test]
+async fn a_401_gives_the_status_the_url_and_the_servers_words_with_or_without_oauth() {
+    let site = Site::start(|_| Answer::body(401, "text/plain", "unknown key")).await;
+    for name in ["authorization", "x-api-key"] {
+        let failure = refusal(server(site.url()).header(name, "s3cret")).await.to_string();
+        for words in ["401", &site.url(), "unknown key"] {
+            assert!(failure.contains(words), "`{words}` is not in: {failure}");
+        }
+    }
+}

@@ -5,6 +5,7 @@
 mod connections;
 mod credentials;
 mod endpoint_file;
+mod http2;
 mod legacy;
 mod pages;
 mod proxies;

@@ -1,7 +1,7 @@
-//! TLS and HTTP/2, with certificates that are made for each test.
+//! TLS, with certificates that are made for each test.
 
 use std::{
-    fs, io,
+    fs,
     net::SocketAddr,
     path::PathBuf,
     sync::{
@@ -10,14 +10,14 @@ use std::{
     },
 };
 
-use mcp_tether::{FailureKind, Server, testkit::Mock};
+use mcp_tether::{FailureKind, Server};
 use pkcs8::{PrivateKeyInfo, der::pem::LineEnding, pkcs5::pbes2};
 use rcgen::{
     BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair,
 };
 use rustls::{RootCertStore, ServerConfig, server::WebPkiClientVerifier};
 use tempfile::TempDir;
-use tokio::{io::copy_bidirectional, net::TcpStream, task::JoinSet};
+use tokio::{io::copy_bidirectional, net::TcpStream};
 use tokio_rustls::TlsAcceptor;
 
 use crate::{
@@ -73,11 +73,11 @@ impl Authority {
 /// Ends TLS in front of a plain server.
 pub struct Front {
     pub listener: Listener,
-    connections: Arc<AtomicUsize>,
+    pub connections: Arc<AtomicUsize>,
 }
 
 #[allow(deprecated, reason = "ring is the only provider that is linked")]
-fn acceptor(identity: &Identity, clients: Option<&Authority>, protocol: &str) -> TlsAcceptor {
+pub fn acceptor(identity: &Identity, clients: Option<&Authority>, protocol: &str) -> TlsAcceptor {
     let builder = match clients {
         None => ServerConfig::builder().with_no_client_auth(),
         Some(authority) => {
@@ -98,7 +98,7 @@ impl Front {
         Self::with(acceptor(identity, None, "http/1.1"), behind).await
     }
 
-    async fn with(acceptor: TlsAcceptor, behind: SocketAddr) -> Self {
+    pub async fn with(acceptor: TlsAcceptor, behind: SocketAddr) -> Self {
         let connections = Arc::new(AtomicUsize::new(0));
         let counted = connections.clone();
         let listener = Listener::start(move |stream, number| {
@@ -121,7 +121,7 @@ impl Front {
         Self { listener: listener.await, connections }
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("https://localhost:{}/mcp", self.listener.address.port())
     }
 }
@@ -233,61 +233,4 @@ async fn a_redirect_from_https_to_http_is_refused() {
     let failure = refusal(ca.trusted_by(server(front.url()))).await;
     assert_says(&failure, FailureKind::RedirectRefused, "from https to http");
     assert!(plain.journal().is_empty());
-}
-
-async fn crowd(server: Server, calls: usize) {
-    let tether = connect(server).await;
-    let mut running = JoinSet::new();
-    for _ in 0..calls {
-        let tether = tether.clone();
-        running.spawn(async move { assert_works(&tether).await });
-    }
-    running.join_all().await;
-}
-
-#[tokio::test]
-async fn http2_carries_a_crowd_of_calls_on_one_connection() {
-    let (ca, mock) = (Authority::new("ca"), Mock::new());
-    let http = mock.serve_http(0).await.unwrap();
-    http.event_streams(true);
-    let behind = http.url().split('/').nth(2).unwrap().parse().unwrap();
-    let front = Front::with(acceptor(&ca.issue("localhost"), None, "h2"), behind).await;
-    crowd(ca.trusted_by(server(front.url())), 300).await;
-    assert_eq!((mock.received("tools/call").len(), front.connections.load(SeqCst)), (300, 1));
-}
-
-#[tokio::test]
-async fn a_call_that_an_http2_server_turns_away_unseen_goes_again() {
-    let ca = Authority::new("ca");
-    let (acceptor, calls) =
-        (acceptor(&ca.issue("localhost"), None, "h2"), Arc::new(AtomicUsize::new(0)));
-    let counted = calls.clone();
-    let listener = Listener::start(move |stream, _| {
-        let (accepting, calls) = (acceptor.accept(stream), counted.clone());
-        async move { refuse_first_call(accepting.await?, calls).await.map_err(io::Error::other) }
-    })
-    .await;
-    crowd(ca.trusted_by(server(format!("https://localhost:{}", listener.address.port()))), 1).await;
-    assert_eq!(calls.load(SeqCst), 2);
-}
-
-async fn refuse_first_call(
-    stream: tokio_rustls::server::TlsStream<TcpStream>,
-    calls: Arc<AtomicUsize>,
-) -> Result<(), h2::Error> {
-    let mut connection = h2::server::handshake(stream).await?;
-    while let Some((request, mut respond)) = connection.accept().await.transpose()? {
-        let calls = calls.clone();
-        tokio::spawn(async move {
-            let body = request.into_body().data().await.transpose()?.unwrap_or_default();
-            let seen = crate::site::Seen::of("POST", &body);
-            if seen.name() == "echo" && calls.fetch_add(1, SeqCst) == 0 {
-                respond.send_reset(h2::Reason::REFUSED_STREAM);
-                return Ok(());
-            }
-            let mut response = respond.send_response(http::Response::new(()), false)?;
-            response.send_data(seen.reply().to_string().into(), true)
-        });
-    }
-    Ok(())
 }

@@ -10,8 +10,8 @@ use hyper_util::rt::TokioIo;
 use tower_service::Service;
 
 use super::Proxy;
-use crate::net::client::OUR_USER_AGENT;
 use crate::net::dial::{Io, Opened};
+use crate::net::wire::OUR_USER_AGENT;
 use crate::net::{Error, ErrorKind, Url};
 
 /// Opens a tunnel with HTTP's `CONNECT`.

@@ -1,12 +1,13 @@
 //! OAuth's part in a request: the token before it, and the remedy after a challenge.
 
-use http::{HeaderMap, StatusCode, header::AUTHORIZATION};
+use http::{StatusCode, header::AUTHORIZATION};
 
 use super::{
     Hooks,
     connector::Remote,
     inputs::Inputs,
     link::{Errand, Link, is_failure_to_connect},
+    refusal::quoted,
     web_page,
 };
 use crate::{
@@ -81,20 +82,34 @@ impl Link {
             let token = authorizer.token().await;
             let token = token.as_ref();
             let response = self.send_once(with_token(request.clone(), token), errand).await?;
-            let no_headers = HeaderMap::new();
-            let (status, headers) = if self.is_challenge(&response) {
-                (response.status, &response.headers)
-            } else if errand.is_opening && token.is_none() && self.is_login_page(&response) {
-                (StatusCode::UNAUTHORIZED, &no_headers)
-            } else {
+            let status = response.status;
+            let is_page = errand.is_opening && token.is_none() && self.is_login_page(&response);
+            if !is_page && !self.is_challenge(&response) {
                 return Ok(response);
-            };
-            let mending =
-                authorizer.challenged(status, headers, token, errand.attended, &mut tries);
-            match Box::pin(mending).await.map_err(|failure| confined(failure, status))? {
-                Verdict::Mended => response.body.discard(),
-                Verdict::NotOurs => return Ok(response),
             }
+            let mending = authorizer.challenged(
+                status,
+                &response.headers,
+                token,
+                errand.attended,
+                &mut tries,
+            );
+            match Box::pin(mending).await {
+                Ok(Verdict::Mended) => response.body.discard(),
+                Ok(Verdict::NotOurs) => return Ok(response),
+                Err(failure) if is_page => return Err(confined(failure, status)),
+                Err(failure) => {
+                    return Err(Box::pin(self.with_body(confined(failure, status), response)).await);
+                }
+            }
+        }
+    }
+
+    /// Adds the server's own words: the trouble may be a wrong API key, and no matter of OAuth.
+    async fn with_body(&self, failure: Failure, response: Response) -> Failure {
+        match quoted(self, &response.body.excerpt().await).as_str() {
+            "" => failure,
+            said => failure.reworded(format!("{failure}; the server said{said}")),
         }
     }
 

@@ -119,6 +119,16 @@ impl Connector for Arc<Remote> {
         let inputs = Inputs::resolve(&self.context, &self.hooks, endpoint).ok()?;
         Some(inputs.identity(&self.context.settings, &HeaderMap::new()))
     }
+
+    /// Lets a token refresh that is under way finish, before the process can exit.
+    #[cfg(feature = "oauth")]
+    fn close(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {
+            if let Some(authorizer) = self.authorizer.get() {
+                authorizer.settle().await;
+            }
+        })
+    }
 }
 
 async fn open(remote: Arc<Remote>, attempt: Attempt) -> Result<Arc<dyn Channel>, Failure> {

@@ -113,7 +113,7 @@ impl Channel for Legacy {
             self.reader.lock().take();
             let _ = self.end.set(Failure::new(FailureKind::Closed, "the session was closed"));
         }
-        Box::pin(self.link.settle())
+        Box::pin(async {})
     }
 }
 

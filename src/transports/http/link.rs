@@ -174,14 +174,6 @@ impl Link {
     pub fn retired_by(&self) -> Option<&Failure> {
         self.retired_by.get()
     }
-
-    /// Lets a token refresh that is under way finish, before the process can exit.
-    pub async fn settle(&self) {
-        #[cfg(feature = "oauth")]
-        if let Some(authorizer) = &self.authorizer {
-            authorizer.settle().await;
-        }
-    }
 }
 
 pub(super) fn is_failure_to_connect(failure: &Failure) -> bool {

@@ -262,8 +262,7 @@ impl Channel for Streamable {
     fn close(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
             self.listener.lock().take();
-            let _ =
-                tokio::join!(timeout(DELETE_TIMEOUT, self.delete_session()), self.link.settle());
+            let _ = timeout(DELETE_TIMEOUT, self.delete_session()).await;
         })
     }
 }

@@ -1,0 +1,81 @@
+//! A request body for HTTP/2 that can be taken back until the connection has asked for it.
+//!
+//! When a connection ends while a request waits for a free stream, hyper does not say that it was
+//! never sent. But no server can have run a request whose body is still here.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use hyper::body::{Body, Frame, SizeHint};
+
+use crate::lock::Lock;
+
+#[derive(Clone)]
+pub(super) struct Payload {
+    /// Shared by all clones, and taken by one.
+    bytes: Arc<Lock<Option<Bytes>>>,
+    unsent: usize,
+}
+
+impl Payload {
+    pub(super) fn new(bytes: Bytes) -> Self {
+        Self { unsent: bytes.len(), bytes: Arc::new(Lock::new(Some(bytes))) }
+    }
+
+    /// True if none of it has been sent. It never will be now.
+    pub(super) fn take_back(&self) -> bool {
+        self.bytes.lock().take().is_some_and(|bytes| !bytes.is_empty())
+    }
+}
+
+impl Body for Payload {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        if std::mem::take(&mut self.unsent) == 0 {
+            return Poll::Ready(None);
+        }
+        let bytes = self.bytes.lock().take();
+        Poll::Ready(Some(bytes.map(Frame::data).ok_or(io::ErrorKind::ConnectionAborted.into())))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.unsent == 0
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        SizeHint::with_exact(self.unsent as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use super::*;
+
+    fn send(payload: &Payload) -> bool {
+        let frame =
+            Pin::new(&mut payload.clone()).poll_frame(&mut Context::from_waker(Waker::noop()));
+        matches!(frame, Poll::Ready(Some(Ok(_))))
+    }
+
+    #[test]
+    fn a_body_is_sent_or_taken_back_but_never_both() {
+        let [sent, kept] = [(); 2].map(|()| Payload::new("{}".into()));
+        assert!(send(&sent) && !sent.take_back());
+        assert!(kept.take_back() && !send(&kept));
+    }
+
+    #[test]
+    fn an_empty_body_proves_nothing() {
+        assert!(!Payload::new(Bytes::new()).take_back());
+    }
+}
