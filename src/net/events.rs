@@ -141,6 +141,9 @@ impl Stream for EventStream {
 }
 
 #[cfg(test)]
+mod properties;
+
+#[cfg(test)]
 mod tests {
     use super::*;
     use crate::net::ErrorKind;
