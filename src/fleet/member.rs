@@ -9,10 +9,13 @@ use super::{
     filter::Filter,
 };
 use crate::{
-    Error, ErrorKind, Failure, FailureKind, Server, ServerInfo,
-    config::Entry,
+    config::{ConfigError, Entry},
+    error::{Error, ErrorKind},
+    policy::{Failure, FailureKind},
     printable::shortened,
     protocol::Tool,
+    server::Server,
+    session::ServerInfo,
     settings::Identity,
     states::Status,
     tether::{Event, Launch, Pace, Tether},
@@ -45,7 +48,7 @@ pub(super) struct Recruit {
 impl Recruit {
     pub fn from_entry(entry: Entry) -> Self {
         let (name, server) = entry.into_parts();
-        let invalid = |error: crate::config::ConfigError| {
+        let invalid = |error: ConfigError| {
             Failure::new(FailureKind::InvalidSettings, error.to_string()).with_source(error)
         };
         Self::new(name.into(), server.map_err(invalid))

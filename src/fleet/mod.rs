@@ -17,8 +17,14 @@ use serde::Serialize;
 use self::{bulletin::Bulletin, member::Recruit, roster::Roster};
 pub use self::{catalog::CatalogTool, event::FleetEvent, member::Member, roster::Reloaded};
 use crate::{
-    CallOptions, Config, Error, ErrorKind, Events, Server, ToolResult, lock::Lock,
+    config::Config,
+    error::{Error, ErrorKind},
+    lock::Lock,
     printable::shortened,
+    protocol::ToolResult,
+    server::Server,
+    session::CallOptions,
+    tether::Events,
 };
 
 /// How much of a name that nobody knows is repeated in an error. A model may have made it up.

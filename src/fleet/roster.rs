@@ -11,7 +11,7 @@ use super::{
     member::Recruit,
     pace::{Departure, Slots},
 };
-use crate::{Error, ErrorKind};
+use crate::error::{Error, ErrorKind};
 
 /// What [`Fleet::reload`](crate::Fleet::reload) did, as the names of servers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -6,6 +6,8 @@ use clap::builder::TypedValueParser;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueHint, builder::PossibleValuesParser};
 use mcp_tether::config::Dialect;
 
+use crate::login::LoginOptions;
+
 /// Try MCP servers, and keep them connected.
 #[derive(Debug, Parser)]
 #[command(
@@ -71,6 +73,24 @@ Examples:
   mcp-tether watch --config mcp.json
   mcp-tether watch --config mcp.json >> health.log    a line for each change")]
     Watch(Target),
+    /// Log in to a remote server with OAuth, and keep the token
+    #[command(after_help = "\
+Examples:
+  mcp-tether login https://example.com/mcp
+  mcp-tether login --config mcp.json tracker
+  mcp-tether login https://example.com/mcp --flow device_code    on a machine without a browser")]
+    Login {
+        #[command(flatten)]
+        remote: Remote,
+        #[command(flatten)]
+        options: LoginOptions,
+    },
+    /// Forget the token of a remote server
+    #[command(after_help = "\
+Examples:
+  mcp-tether logout https://example.com/mcp
+  mcp-tether logout --config mcp.json tracker")]
+    Logout(Remote),
     /// Give a program the whole fleet, as JSON lines on stdin and stdout
     #[command(after_help = r#"Write one object a line:
   {"op": "call", "id": 1, "server": "files", "tool": "read_file", "arguments": {"path": "a.txt"}}
@@ -103,6 +123,15 @@ pub struct Target {
     /// A server's command and its arguments
     #[arg(last = true, value_name = "COMMAND")]
     pub command: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Remote {
+    /// The server's URL or, with --config, its name
+    #[arg(value_name = "URL|SERVER", required_unless_present = "config")]
+    pub server: Option<String>,
+    #[command(flatten)]
+    pub file: ConfigFile,
 }
 
 #[derive(Debug, Args)]

@@ -1,11 +1,13 @@
 //! The `mcp-tether` command. It uses the library's public API only.
 
+mod account;
 mod arguments;
 mod call;
 mod check;
 mod diagnostics;
 mod exit;
 mod json;
+mod login;
 mod outlet;
 mod output;
 mod pipe;
@@ -60,6 +62,10 @@ async fn run(action: Action, printer: Printer) -> Result<(), Exit> {
         Action::Call(call) => signals.or(call::run(&fleet, call, printer)).await,
         Action::Watch(target) => watch::run(&fleet, target, printer, &mut signals).await,
         Action::Pipe(target) => pipe::run(&fleet, target, &mut signals).await,
+        Action::Login { remote, options } => {
+            signals.or(account::login(remote, options, printer)).await
+        }
+        Action::Logout(remote) => signals.or(account::logout(remote, printer)).await,
         Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "mcp-tether", &mut script);

@@ -61,8 +61,10 @@ impl Target {
     }
 }
 
+/// Named after its host or program, in letters that need no hash in the catalog.
 fn alone(server: Server) -> Config {
-    Config::from_iter([server])
+    let name = server.name().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+    Config::new().with_server(name, server)
 }
 
 pub fn is_url(word: &str) -> bool {

@@ -13,13 +13,15 @@ use tokio::task::spawn_blocking;
 use tracing::{debug, warn};
 
 use crate::{
-    Server, ServerInfo, TransportKind,
     lock::Lock,
     protocol::Tool,
+    server::Server,
+    session::ServerInfo,
     settings::Identity,
     states::State,
     storage::{self, Durability},
     tether::Event,
+    transports::TransportKind,
 };
 
 /// Far beyond any real list of tools, and still safe to read whole.

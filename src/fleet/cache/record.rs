@@ -7,9 +7,10 @@ use serde_json::value::RawValue;
 
 use super::Cached;
 use crate::{
-    ServerInfo, TransportKind,
     protocol::{Revision, Tool},
+    session::ServerInfo,
     settings::Identity,
+    transports::TransportKind,
 };
 
 /// Any other version is ignored and rebuilt: nothing in a cache is worth a migration.
