@@ -1,0 +1,82 @@
+//! `call`.
+
+use mcp_tether::testkit::{Mock, Script};
+use serde_json::json;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn a_tool_can_be_named_in_each_way_and_only_its_server_starts() {
+    let home = Home::with(json!({ "s": child(&[]), "other": child(&["--journal", "journal"]) }));
+    let http = Mock::new().serve_http(0).await.unwrap();
+    let lines = [
+        "--config mcp.json s echo ARGUMENTS".into(),
+        "--config mcp.json mcp__s__echo ARGUMENTS".into(),
+        "echo ARGUMENTS -- SERVER".into(),
+        format!("{} echo ARGUMENTS", http.url()),
+    ];
+    for line in lines {
+        let outcome =
+            home.run(&format!("call {line}").replace("ARGUMENTS", r#"{"message":"hé"}"#)).await;
+        assert_eq!((outcome.status, &*outcome.stdout, &*outcome.stderr), (0, "hé\n", ""), "{line}");
+    }
+    assert!(home.journal("initialize").is_empty());
+    let ambiguous = home.run("call --config mcp.json echo").await;
+    assert!(
+        ambiguous.status == 2 && ambiguous.stderr.contains("mcp__other__echo"),
+        "{ambiguous:?}"
+    );
+}
+
+#[tokio::test]
+async fn arguments_can_come_from_stdin() {
+    let home = Home::with_child();
+    let mut call = home.start(&["call", "--config", "mcp.json", "echo", "-", "--json"]);
+    call.write("{\n  \"message\": \"from stdin\"\n}\n").await;
+    assert!(call.close().await.success());
+    assert_eq!(call.seen[0]["content"][0]["text"], "from stdin");
+}
+
+#[tokio::test]
+async fn a_result_is_shown_harmless_and_a_tools_own_failure_is_status_1() {
+    let result = json!({ "isError": true, "content": [
+        { "type": "text", "text": "one\r\n\ttwo\u{1b}[2J\r" },
+        { "type": "image", "mimeType": "image/png", "data": "AAAAAA==" },
+    ] });
+    let answer = Script::new().progress(1).result(result.clone());
+    let (home, _http) = Home::with_mock(&Mock::new().tool("t", move |_| answer.clone())).await;
+    let plain = home.run("call --config mcp.json t").await;
+    let shown = "one\n\ttwo\\u{1b}[2J\\r\n[image, image/png, 4 bytes; --json shows it whole]\n";
+    assert_eq!((plain.status, &*plain.stdout), (1, shown));
+    assert_eq!(plain.stderr, "error: the tool `t` reported a failure\n");
+    assert_eq!(home.run("call --config mcp.json t --json").await.json(), result);
+}
+
+#[tokio::test]
+async fn a_failed_call_names_its_cause_and_its_delivery() {
+    let home = Home::with_child();
+    let failures = [
+        (r#"exit {"code":3,"stderr":"broke"} -- SERVER"#, "unknown", "broke"),
+        (r#"sleep {"ms":600000} --timeout 0.2 -- SERVER"#, "unknown", "time"),
+        ("missing -- SERVER", "answered", "unknown tool"),
+        ("echo -- no-such-server", "not_run", "no-such-server"),
+    ];
+    for (line, delivery, cause) in failures {
+        let outcome = home.run(&format!("call --json {line}")).await;
+        let error = &outcome.json()["error"];
+        assert_eq!((outcome.status, &error["delivery"]), (1, &delivery.into()));
+        assert!(error["message"].as_str().unwrap().contains(cause), "{error}");
+    }
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn ctrl_c_ends_a_call_and_closes_its_session() {
+    let mock = Mock::new();
+    let (home, _http) = Home::with_mock(&mock).await;
+    let mut call = home.start(&["call", "--config", "mcp.json", "sleep", r#"{"ms": 600000}"#]);
+    soon(mock.wait_for("tools/call", 1)).await;
+    call.signal(rustix::process::Signal::INT);
+    assert_eq!(call.end().await.code(), Some(130));
+    assert_eq!(mock.received("DELETE").len(), 1);
+}

@@ -1,0 +1,83 @@
+//! Wrong usage, unreadable configs, help and completions.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[tokio::test]
+async fn wrong_usage_and_unreadable_configs_are_status_2_and_say_why() {
+    let home = Home::with_child();
+    home.write("broken.json", "{\n  \"mcpServers\": {\n");
+    home.write(
+        "two.json",
+        &json!({ "mcpServers": { "a": child(&[]), "b": child(&[]) } }).to_string(),
+    );
+    let mistakes = [
+        ("", "Usage"),
+        ("check", "no target"),
+        ("check mcp.json", "--config mcp.json"),
+        ("check example.com/mcp", "not an http or https URL"),
+        ("check --config mcp.json -- SERVER", "two targets"),
+        ("check --config mcp.json nobody", "it has `s`"),
+        ("check --config mcp.json --dialect emacs", "claude-code"),
+        ("login", "URL|SERVER"),
+        ("logout --config two.json", "name one of `a`, `b`"),
+        ("tools --config missing.json", "missing.json"),
+        ("pipe --config broken.json", "broken.json:"),
+        ("watch --config broken.json", "broken.json:"),
+        ("call --config mcp.json echo {message}", "not valid JSON"),
+        ("call --config mcp.json echo message=hi", "not valid JSON"),
+        ("call --config mcp.json echo [1]", "not a JSON object"),
+        ("call --config mcp.json {}", "no tool"),
+        ("call --config mcp.json s echo {\"a\": 1}", "too many words"),
+        ("call --config mcp.json echo --timeout 0", "above zero"),
+    ];
+    for (line, cause) in mistakes {
+        let outcome = home.run(line).await;
+        assert_eq!((outcome.status, &*outcome.stdout), (2, ""), "{line}");
+        assert!(outcome.stderr.contains(cause), "{line}: {outcome:?}");
+    }
+    assert!(home.journal("initialize").is_empty());
+}
+
+#[tokio::test]
+async fn a_configs_warnings_go_to_stderr() {
+    let home = Home::with(json!({ "s": { "command": SERVER, "conect_timeout": 5 } }));
+    let outcome = home.run("check --config mcp.json --json").await;
+    assert_eq!(outcome.json()["ok"], true);
+    assert!(outcome.stderr.contains("`connect_timeout`"), "{outcome:?}");
+}
+
+#[tokio::test]
+async fn every_help_page_shows_an_example() {
+    let home = Home::with(json!({}));
+    for subcommand in
+        ["", "check", "tools", "call", "watch", "login", "logout", "pipe", "completions"]
+    {
+        let outcome = home.run(&format!("{subcommand} --help")).await;
+        assert!(outcome.status == 0 && outcome.stdout.contains("Example"), "{outcome:?}");
+    }
+}
+
+#[tokio::test]
+async fn completions_know_the_subcommands_and_the_options() {
+    let home = Home::with(json!({}));
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        let script = home.run(&format!("completions {shell}")).await.stdout;
+        assert!(script.contains("watch") && script.contains("dialect"), "{shell}");
+    }
+}
+
+#[tokio::test]
+async fn logging_out_without_a_login_is_no_failure_and_a_local_server_has_no_login() {
+    let (home, http) = Home::with_mock(&mcp_tether::testkit::Mock::new()).await;
+    let by_name = home.run("logout --config mcp.json s --json").await;
+    assert_eq!(
+        by_name.json(),
+        json!({ "server": "s", "logged_in": false, "was_logged_in": false })
+    );
+    let by_url = home.run(&format!("logout {}", http.url())).await;
+    assert!(by_url.status == 0 && by_url.stdout.contains("no login"), "{by_url:?}");
+    let local = Home::with_child().run("login --config mcp.json").await;
+    assert!(local.status == 1 && local.stderr.starts_with("error: "), "{local:?}");
+}

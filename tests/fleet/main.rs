@@ -1,0 +1,8 @@
+//! The fleet, against scripted servers in memory, on sockets and in child processes.
+#![cfg(all(feature = "testkit", feature = "stdio"))]
+
+mod catalog;
+mod lazy;
+mod reload;
+mod start;
+mod support;
