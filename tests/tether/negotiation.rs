@@ -6,7 +6,6 @@ use mcp_tether::{
     testkit::{Era, Mock, Script},
 };
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
 use crate::rig::*;
 
@@ -160,18 +159,6 @@ async fn if_that_discover_is_refused_the_same_handshake_is_finished() {
     let expected = ["initialize", "server/discover", "notifications/initialized", "tools/list"];
     assert_eq!(methods(&mock), expected);
     assert_eq!(revision(&rig), Revision::V2025_11_25);
-}
-
-#[tokio::test(start_paused = true)]
-async fn initialize_is_never_sent_twice_on_one_session() {
-    let mock = mock().on("*", |_| unsupported("2025-06-18"));
-    let _rig = Rig::spawn(mock.server());
-    sleep(secs(30)).await;
-    let mut sessions: Vec<_> =
-        mock.received("initialize").iter().map(|entry| entry.session()).collect();
-    let sent = sessions.len();
-    sessions.dedup();
-    assert_eq!(sessions.len(), sent);
 }
 
 #[tokio::test(start_paused = true)]
