@@ -6,6 +6,8 @@ mod bad_input;
 mod flows;
 mod handler;
 mod mock;
+#[cfg(all(feature = "cli", unix))]
+mod processes;
 mod refresh;
 mod stage;
 mod store;
