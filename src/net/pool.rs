@@ -115,7 +115,9 @@ impl Pool {
         sender: Sender,
         headers: &HeaderMap,
     ) -> Option<Lease> {
-        matches!(sender, Sender::Http1(..)).then(|| Lease {
+        // Some proxies read only the first request of a connection, and do not say so. They would
+        // hand the next to the server as it is, with the proxy's own credentials in it.
+        matches!(sender, Sender::Http1(_, Form::Direct)).then(|| Lease {
             pool: Arc::downgrade(self),
             url: url.clone(),
             sender,
