@@ -1,0 +1,89 @@
+//! The official servers over stdio, each killed and called again.
+
+use std::{fs, path::Path, time::Duration};
+
+use mcp_tether::Server;
+use rustix::process::{Pid, Signal, kill_process, test_kill_process};
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::official::*;
+
+/// A directory in which a server notes its pid.
+struct Home(TempDir);
+
+impl Home {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn server(&self, program: &Path) -> Server {
+        Server::stdio("sh")
+            .args(["-c", r#"echo $$ > pid; exec "$0" "$@""#])
+            .arg(program)
+            .cwd(self.0.path())
+    }
+
+    async fn kill_server(&self) {
+        let pid = fs::read_to_string(self.0.path().join("pid")).unwrap();
+        let pid = Pid::from_raw(pid.trim().parse().unwrap()).unwrap();
+        kill_process(pid, Signal::KILL).unwrap();
+        let reaped = async {
+            while test_kill_process(pid).is_ok() {
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(30), reaped).await.unwrap();
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/interop"]
+async fn everything_works_after_a_kill_between_calls_and_one_during_a_call() {
+    let home = Home::new();
+    let tether = connect(home.server(&npm_server("everything"))).await;
+    exercise_everything(&tether).await;
+    home.kill_server().await;
+    exercise_everything(&tether).await;
+    interrupt_a_call(&tether, home.kill_server()).await;
+    exercise_everything(&tether).await;
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/interop"]
+async fn filesystem_reads_after_a_kill_what_it_wrote_before() {
+    let home = Home::new();
+    let path = home.0.path().canonicalize().unwrap().join("note.txt");
+    let tether = connect(home.server(&npm_server("filesystem")).arg(".")).await;
+    call(&tether, "write_file", json!({ "path": path, "content": "one\ntwo ✓" })).await;
+    home.kill_server().await;
+    assert_eq!(call(&tether, "read_text_file", json!({ "path": path })).await, "one\ntwo ✓");
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/interop"]
+async fn memory_recalls_after_a_kill_what_it_was_told_before() {
+    let home = Home::new();
+    let file = home.0.path().join("memory.jsonl");
+    let tether =
+        connect(home.server(&npm_server("memory")).env("MEMORY_FILE_PATH", file.to_str().unwrap()))
+            .await;
+    let entity = json!({ "name": "buoy", "entityType": "thing", "observations": ["it floats"] });
+    call(&tether, "create_entities", json!({ "entities": [entity] })).await;
+    home.kill_server().await;
+    assert!(call(&tether, "read_graph", json!({})).await.contains("it floats"));
+    assert!(file.exists());
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/interop"]
+async fn the_python_sdk_works_in_both_eras_after_a_kill() {
+    for (sdk, mode, revision) in PYTHON_ERAS {
+        let home = Home::new();
+        let tether =
+            connect(home.server(&python(sdk)).arg(fixture("server.py")).protocol(mode)).await;
+        exercise_python(&tether, revision).await;
+        home.kill_server().await;
+        exercise_python(&tether, revision).await;
+    }
+}

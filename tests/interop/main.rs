@@ -1,0 +1,9 @@
+//! The library against programs that others wrote. `scripts/interop` installs them and runs this.
+
+#![cfg(all(unix, feature = "stdio", feature = "http"))]
+
+mod daemon;
+mod local;
+mod npx;
+mod official;
+mod remote;
