@@ -5,5 +5,9 @@
 mod files;
 mod location;
 
-pub(crate) use files::{Durability, create_private_dir, private_file, read_capped, replace};
-pub(crate) use location::{home_dir, state_dir};
+pub(crate) use files::{Durability, read_capped, replace};
+#[cfg(any(feature = "stdio", feature = "oauth"))]
+pub(crate) use files::{create_private_dir, private_file};
+#[cfg(feature = "stdio")]
+pub(crate) use location::home_dir;
+pub(crate) use location::state_dir;

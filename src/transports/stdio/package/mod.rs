@@ -47,14 +47,14 @@ pub(super) struct Guard {
 
 #[cfg(not(feature = "http"))]
 impl Guard {
-    pub fn new(context: &crate::transports::Context) -> Result<Self, crate::Failure> {
+    pub fn new(context: &crate::transports::Context) -> Result<Self, crate::policy::Failure> {
         Ok(Self {
             is_wanted: context.settings.stdio.malware_check
                 != crate::settings::stdio::MalwareCheck::Off,
         })
     }
 
-    pub async fn vet(&self, package: &Package) -> Result<(), crate::Failure> {
+    pub async fn vet(&self, package: &Package) -> Result<(), crate::policy::Failure> {
         if self.is_wanted {
             tracing::warn!(%package, "not checked for malware: that needs the `http` feature");
         }
