@@ -116,6 +116,8 @@ impl Client {
                 // Boxed, or the state of a TLS handshake would swell the future of every call.
                 None => Box::pin(self.open(&request.url)).await?,
             };
+            // A new HTTP/1 connection that ends unused is a server that takes no requests.
+            let may_move = is_reused || matches!(sender, Sender::Http2(..));
             request.claim()?;
             let Miss { error, is_unseen } = match self.exchange(sender, request).await {
                 Ok(head) => return Ok(head),
@@ -127,7 +129,8 @@ impl Client {
             } else {
                 request.keep_claim();
             }
-            let goes_again = is_unseen || (is_reused && request.repeatable && !wants_fresh);
+            let goes_again =
+                (is_unseen && may_move) || (is_reused && request.repeatable && !wants_fresh);
             if !goes_again || moves == MAX_MOVES || error.kind() != ErrorKind::Cut {
                 return Err(error);
             }

@@ -52,7 +52,11 @@ impl Dialer {
             false => (io, false),
         };
         start_http(io, is_http2, form).await.map_err(|error| {
-            Error::caused(ErrorKind::Cut, format!("{} hung up at once", url.address()), error)
+            Error::caused(
+                ErrorKind::Unreachable,
+                format!("{} hung up at once", url.address()),
+                error,
+            )
         })
     }
 

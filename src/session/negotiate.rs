@@ -248,5 +248,8 @@ fn read_refusal(offer: Revision, failure: Failure) -> Answer {
 pub(super) fn both(earlier: &Failure, link: &str, later: &Failure) -> Failure {
     let is_final = |failure| classify(failure, Phase::FirstContact) != Class::Transient;
     let deciding = if is_final(earlier) && !is_final(later) { earlier } else { later };
+    if earlier.to_string() == later.to_string() {
+        return deciding.clone();
+    }
     deciding.reworded(format!("{earlier}; {link} {later}"))
 }

@@ -10,7 +10,8 @@ use std::{
 
 use bytes::Bytes;
 use h2::{Reason, RecvStream, server::SendResponse};
-use mcp_tether::{Server, testkit::Mock};
+use mcp_tether::{Delivery, Server, testkit::Mock};
+use serde_json::json;
 use tokio::task::JoinSet;
 
 use crate::{
@@ -96,4 +97,39 @@ async fn a_call_whose_stream_is_refused_goes_again_and_runs_once() {
 #[tokio::test]
 async fn calls_that_wait_for_a_stream_survive_the_end_of_their_connection() {
     assert_eq!(run_by_a_choosy_server(200, usize::MAX, 30).await, 200);
+}
+
+#[tokio::test]
+async fn a_call_that_the_server_took_before_its_goodbye_is_not_repeated() {
+    let ca = Authority::new("ca");
+    let acceptor = acceptor(&ca.issue("localhost"), None, "h2");
+    let taken = Arc::new(AtomicUsize::new(0));
+    let counted = taken.clone();
+    let listener = Listener::start(move |stream, _| {
+        let (accepting, taken) = (acceptor.accept(stream), counted.clone());
+        async move {
+            let mut connection =
+                h2::server::handshake(accepting.await?).await.map_err(io::Error::other)?;
+            let mut unanswered = Vec::new();
+            while let Some(Ok((request, respond))) = connection.accept().await {
+                let length =
+                    request.headers().get("content-length").map_or(0, |digits| digits.len());
+                if length < 5 {
+                    tokio::spawn(answer(request.into_body(), respond, Arc::default()));
+                    continue;
+                }
+                taken.fetch_add(1, SeqCst);
+                unanswered.push((request, respond));
+                connection.abrupt_shutdown(Reason::NO_ERROR);
+            }
+            Ok(())
+        }
+    })
+    .await;
+    let url = format!("https://localhost:{}", listener.address.port());
+    let tether = connect(ca.trusted_by(server(url))).await;
+    // The server knows this call by the five digits of its length.
+    let error = tether.call_tool("act", json!({ "text": "x".repeat(10_000) })).await.unwrap_err();
+    assert_eq!((error.delivery(), taken.load(SeqCst)), (Delivery::Unknown, 1), "{error}");
+    assert_works(&tether).await;
 }

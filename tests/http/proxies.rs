@@ -136,3 +136,17 @@ async fn a_proxy_that_fails_is_never_bypassed_and_its_password_is_never_shown() 
     assert_says(&failure, FailureKind::Status(502), r#"Some("[redacted]") [redacted]"#);
     assert!(site.journal().is_empty());
 }
+
+#[cfg(feature = "cli")]
+#[tokio::test]
+async fn the_environment_names_the_proxy_of_every_host_but_loopback() {
+    let (proxy, site, home) =
+        (Site::healthy().await, Site::healthy().await, tempfile::tempdir().unwrap());
+    for url in [format!("http://{NAME}/mcp"), site.url()] {
+        let mut command = tokio::process::Command::new(env!("CARGO_BIN_EXE_mcp-tether"));
+        command.env_clear().env("XDG_STATE_HOME", home.path()).env("HTTP_PROXY", proxy.origin());
+        let output = command.args(["check", &url]).output().await.unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
+    assert_eq!((proxy.count("initialize"), site.count("initialize")), (1, 1));
+}

@@ -105,8 +105,7 @@ impl Proxies {
         if self.own.is_some() {
             return self.own.as_ref();
         }
-        let is_this_machine = url.is_loopback() || url.ip().is_some_and(|ip| ip.is_unspecified());
-        if is_this_machine || self.environment.exceptions.covers(url) {
+        if url.is_loopback() || self.environment.exceptions.covers(url) {
             return None;
         }
         self.environment.setting(url).or_else(|| self.system.setting(url))
