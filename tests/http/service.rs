@@ -12,7 +12,7 @@ use http::Response;
 use mcp_tether::{Delivery, FailureKind, HttpBody, Policy, Server};
 use tokio::{
     sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
-    time::{Instant, sleep},
+    time::sleep,
 };
 
 use crate::{assert_fails, assert_works, call, connect, host, site::Seen};
@@ -31,25 +31,25 @@ impl futures_core::Stream for Chunks {
 
 type Served = io::Result<Response<HttpBody>>;
 
-/// The event streams that have been opened, and when.
+/// The event streams that have been opened.
 #[derive(Clone, Default)]
-struct Opened(Arc<Mutex<Vec<(Instant, UnboundedSender<String>)>>>);
+struct Opened(Arc<Mutex<Vec<UnboundedSender<String>>>>);
 
 impl Opened {
     fn open(&self, start: &str) -> Served {
         let (sender, chunks) = unbounded_channel();
         sender.send(start.into()).unwrap();
-        self.0.lock().unwrap().push((Instant::now(), sender));
+        self.0.lock().unwrap().push(sender);
         let response = Response::builder().header("content-type", "text/event-stream");
         Ok(response.body(HttpBody::stream(Chunks(chunks))).unwrap())
     }
 
     fn latest(&self) -> UnboundedSender<String> {
-        self.0.lock().unwrap().last().unwrap().1.clone()
+        self.0.lock().unwrap().last().unwrap().clone()
     }
 
-    fn times(&self) -> Vec<Instant> {
-        self.0.lock().unwrap().iter().map(|(at, _)| *at).collect()
+    fn count(&self) -> usize {
+        self.0.lock().unwrap().len()
     }
 }
 
@@ -94,7 +94,7 @@ async fn a_get_stream_is_replaced_after_300_seconds_without_even_a_comment() {
     sleep(Duration::from_secs(299)).await;
     assert!(!first.is_closed());
     sleep(Duration::from_secs(2)).await;
-    assert!(first.is_closed() && opened.times().len() == 2);
+    assert!(first.is_closed() && opened.count() == 2);
 }
 
 #[tokio::test(start_paused = true)]
@@ -135,7 +135,7 @@ async fn a_silent_legacy_stream_stays_only_while_a_call_waits_on_it() {
         opened.latest().send(held.lock().unwrap().clone()).unwrap();
     };
     tokio::join!(call(&tether, "slow"), reply_late).0.unwrap();
-    assert_eq!(opened.times().len(), 1);
+    assert_eq!(opened.count(), 1);
     sleep(Duration::from_secs(302)).await;
-    assert_eq!(opened.times().len(), 2);
+    assert_eq!(opened.count(), 2);
 }
