@@ -80,3 +80,29 @@ async fn ctrl_c_ends_a_call_and_closes_its_session() {
     assert_eq!(call.end().await.code(), Some(130));
     assert_eq!(mock.received("DELETE").len(), 1);
 }
+
+#[tokio::test]
+async fn a_call_waits_out_a_failed_first_attempt_but_not_for_a_hanging_neighbour() {
+    let mock = Mock::new().on("initialize", |attempt| match attempt.nth() {
+        1 => Script::new().http(503, &[], "starting"),
+        _ => Script::new().standard(),
+    });
+    let (home, http) = Home::with_mock(&mock).await;
+    assert_eq!(home.run("call --config mcp.json echo").await.stdout, "{}\n");
+
+    let hanging = json!({ "command": SERVER, "args": ["--hang"], "connect_timeout": 600 });
+    home.configure(json!({ "a.b": { "url": http.url() }, "hanging": hanging }));
+    let catalog = home.run("tools --config mcp.json a.b --json").await.json();
+    let hashed = catalog["tools"][0]["name"].as_str().unwrap();
+    assert_eq!(home.run(&format!("call --config mcp.json {hashed}")).await.stdout, "{}\n");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_signal_is_heard_while_a_result_waits_for_its_reader() {
+    let home = Home::with_child();
+    let mut call = home.start(&["call", "--config", "mcp.json", "big", r#"{"bytes": 1000000}"#]);
+    soon(tokio::io::AsyncBufReadExt::fill_buf(call.stdout.get_mut())).await.unwrap();
+    call.signal(rustix::process::Signal::TERM);
+    assert_eq!(soon(call.child.wait()).await.unwrap().code(), Some(143));
+}

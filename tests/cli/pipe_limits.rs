@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use mcp_tether::testkit::{Mock, Script};
 use serde_json::json;
-use tokio::{io::AsyncWriteExt, time::timeout};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt},
+    time::timeout,
+};
 
 use crate::support::*;
 
@@ -101,4 +104,16 @@ async fn more_calls_than_a_server_may_hold_are_not_run_and_all_get_a_reply() {
     let mut ids: Vec<_> = pipe.seen.iter().filter_map(|event| event["id"].as_u64()).collect();
     ids.sort_unstable();
     assert_eq!(ids, Vec::from_iter(0..500));
+}
+
+#[tokio::test]
+async fn the_end_of_stdin_is_seen_though_nobody_reads_stdout() {
+    let home = Home::with_child();
+    let mut pipe = home.pipe();
+    pipe.send(call(1, "big", json!({ "bytes": 6 << 20 }))).await;
+    pipe.until("state", "connected").await;
+    soon(pipe.stdout.get_mut().fill_buf()).await.unwrap();
+    pipe.send(call(2, "echo", json!({}))).await;
+    pipe.stdin = None;
+    assert!(soon(pipe.child.wait()).await.unwrap().success());
 }

@@ -15,9 +15,9 @@ pub async fn login(remote: Remote, options: LoginOptions, printer: Printer) -> R
     let (name, server) = find(remote)?;
     login::login(server, options).await.map_err(Exit::failed)?;
     if printer.is_json() {
-        return printer.json(&json!({ "server": name, "logged_in": true }));
+        return printer.json(&json!({ "server": name, "logged_in": true })).await;
     }
-    printer.text(&format!("{GOOD}Logged in{GOOD:#} to {}.\n", escape(&name)))
+    printer.text(format!("{GOOD}Logged in{GOOD:#} to {}.\n", escape(&name))).await
 }
 
 pub async fn logout(remote: Remote, printer: Printer) -> Result<(), Exit> {
@@ -25,10 +25,10 @@ pub async fn logout(remote: Remote, printer: Printer) -> Result<(), Exit> {
     let was_logged_in = login::logout(server).await.map_err(Exit::failed)?;
     if printer.is_json() {
         let outcome = json!({ "server": name, "logged_in": false, "was_logged_in": was_logged_in });
-        return printer.json(&outcome);
+        return printer.json(&outcome).await;
     }
     let outcome = if was_logged_in { "Logged out of" } else { "There was no login to" };
-    printer.text(&format!("{outcome} {}.\n", escape(&name)))
+    printer.text(format!("{outcome} {}.\n", escape(&name))).await
 }
 
 fn find(Remote { server, file }: Remote) -> Result<(String, Server), Exit> {

@@ -1,6 +1,10 @@
 //! `check`: one attempt at each server, and how it went.
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Instant,
+};
 
 use mcp_tether::{Config, Event, Fleet, FleetEvent, Member, State, Status};
 use serde::Serialize;
@@ -12,6 +16,9 @@ use crate::{
     progress::Activity,
     table::Table,
 };
+
+/// Enough to fill the spinner's line.
+const NAMES_SHOWN: usize = 20;
 
 #[derive(Serialize)]
 struct Report {
@@ -48,9 +55,9 @@ pub async fn run(fleet: &Fleet, target: Target, printer: Printer) -> Result<(), 
     let servers = judge_all(fleet, target.load()?).await;
     let report = Report { ok: servers.iter().all(|verdict| verdict.ok), servers };
     if printer.is_json() {
-        printer.json(&report)?;
+        printer.json(&report).await?;
     } else {
-        printer.text(&render(&report.servers))?;
+        printer.text(render(&report.servers)).await?;
     }
     if report.ok { Ok(()) } else { Err(Exit::EXPLAINED) }
 }
@@ -59,11 +66,12 @@ pub async fn run(fleet: &Fleet, target: Target, printer: Printer) -> Result<(), 
 async fn judge_all(fleet: &Fleet, config: Config) -> Vec<Verdict> {
     let names: Vec<String> = config.entries().iter().map(|entry| entry.name().into()).collect();
     let mut verdicts: HashMap<Arc<str>, Verdict> = HashMap::new();
+    let mut waiting: BTreeSet<&str> = names.iter().map(String::as_str).collect();
     let mut events = fleet.events_without_notices();
     let activity = Activity::start("connecting");
     let started = Instant::now();
     fleet.reload(config);
-    while verdicts.len() < names.len()
+    while !waiting.is_empty()
         && let Some(event) = events.next().await
     {
         let news = match event {
@@ -78,13 +86,15 @@ async fn judge_all(fleet: &Fleet, config: Config) -> Vec<Verdict> {
             _ => Vec::new(),
         };
         for (member, status) in news {
-            if !verdicts.contains_key(member.name())
+            if waiting.contains(member.name())
                 && let Some(verdict) = judge(&member, &status, started)
             {
+                waiting.remove(member.name());
                 verdicts.insert(member.name().into(), verdict);
             }
         }
-        activity.say(&format!("connecting: {} of {} done", verdicts.len(), names.len()));
+        let shown: Vec<&str> = waiting.iter().copied().take(NAMES_SHOWN).collect();
+        activity.say(&format!("waiting for {}", shown.join(", ")));
     }
     names.iter().filter_map(|name| verdicts.remove(name.as_str())).collect()
 }

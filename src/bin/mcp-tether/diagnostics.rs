@@ -9,6 +9,7 @@ use crate::{
     arguments::{Action, Cli},
     outlet::Outlet,
     output::escape_block,
+    progress::Stderr,
     watch,
 };
 
@@ -39,7 +40,7 @@ impl Diagnostics {
             line.target().starts_with("mcp_tether")
                 && (line.is_span() || (*line.level() <= level && (with_health || !is_health)))
         };
-        let diagnostics = Self(Outlet::open(io::stderr()).ok());
+        let diagnostics = Self(Outlet::open(Stderr).ok());
         let writer = diagnostics.clone();
         let lines = fmt::layer().with_target(false).without_time();
         tracing_subscriber::registry()

@@ -1,10 +1,17 @@
 //! The ways in which the command ends other than well.
 
-use std::{fmt::Display, process::ExitCode};
+use std::{
+    fmt::Display,
+    io::{self, Write},
+    process::ExitCode,
+};
 
 use serde_json::json;
 
-use crate::output::{self, Printer};
+use crate::{
+    json,
+    output::{self, Printer},
+};
 
 /// An exit status, and what is still to be said about it.
 #[derive(Debug)]
@@ -41,8 +48,9 @@ impl Exit {
         match (self.message, self.delivery) {
             (None, _) => {}
             (Some(message), Some(delivery)) if printer.is_json() => {
+                let report = json!({ "error": { "delivery": delivery, "message": message } });
                 // The status already tells of a failure, so a second one changes nothing.
-                let _ = printer.json(&json!({"error": {"delivery": delivery, "message": message}}));
+                let _ = io::stdout().write_all(json::line(&report).as_bytes());
             }
             (Some(message), Some(delivery)) => {
                 output::error(&format!("{message} (delivery: {delivery})"));

@@ -10,7 +10,7 @@ use anstyle::{AnsiColor, Style};
 use mcp_tether::State;
 use serde::Serialize;
 
-use crate::{exit::Exit, json};
+use crate::{exit::Exit, json, progress::Stderr};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -35,13 +35,19 @@ impl Printer {
     }
 
     /// Styles are dropped unless stdout is a terminal that wants them.
-    pub fn text(self, text: &str) -> Result<(), Exit> {
-        written(anstream::stdout().write_all(text.as_bytes()))
+    pub async fn text(self, text: String) -> Result<(), Exit> {
+        print(move || anstream::stdout().write_all(text.as_bytes())).await
     }
 
-    pub fn json(self, value: &impl Serialize) -> Result<(), Exit> {
-        written(io::stdout().write_all(json::line(value).as_bytes()))
+    pub async fn json(self, value: &impl Serialize) -> Result<(), Exit> {
+        let line = json::line(value);
+        print(move || io::stdout().write_all(line.as_bytes())).await
     }
+}
+
+/// Off the runtime, so that a signal is still heard while a pager is not reading.
+async fn print(write: impl FnOnce() -> io::Result<()> + Send + 'static) -> Result<(), Exit> {
+    written(tokio::task::spawn_blocking(write).await.unwrap_or_else(|panic| Err(panic.into())))
 }
 
 /// A reader that has seen enough, such as `head`, is no failure.
@@ -63,8 +69,9 @@ pub fn warning(message: &str) {
 }
 
 fn remark(style: Style, label: &str, message: &str) {
+    let line = format!("{style}{label}:{style:#} {}\n", escape(message));
     // With stderr gone there is nowhere left to say so.
-    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", escape(message));
+    let _ = Stderr.write_all(line.as_bytes());
 }
 
 /// Keeps outside text on one line, and from acting on a terminal.

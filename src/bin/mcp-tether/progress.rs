@@ -1,8 +1,13 @@
 //! A spinner on stderr, which turns into a bar when the end is known.
 
-use std::{io::IsTerminal, time::Duration};
+use std::{
+    io::{self, Write},
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use anstream::{AutoStream, ColorChoice, stream::RawStream};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, WeakProgressBar};
 
 use crate::output::escape;
 
@@ -10,17 +15,21 @@ const FRAME: Duration = Duration::from_millis(100);
 /// A server counts in fractions, and the bar in whole steps.
 const STEPS: u64 = 1000;
 
+static ON_SCREEN: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
+
 /// Shows nothing off a terminal or under `NO_COLOR`, and leaves nothing behind when dropped.
 pub struct Activity(ProgressBar);
 
 impl Activity {
     pub fn start(message: &str) -> Self {
         let bar = ProgressBar::hidden();
-        let activity = Self(bar.with_style(style("{spinner:.cyan} {wide_msg} {elapsed:.dim}")));
+        let activity = Self(bar.with_style(style("{spinner:.cyan} {elapsed:.dim} {wide_msg}")));
         activity.say(message);
-        if may_animate(&std::io::stderr()) {
+        if may_animate(&io::stderr()) {
             activity.0.set_draw_target(ProgressDrawTarget::stderr());
             activity.0.enable_steady_tick(FRAME);
+            *ON_SCREEN.lock().unwrap_or_else(PoisonError::into_inner) =
+                Some(activity.0.downgrade());
         }
         activity
     }
@@ -38,7 +47,7 @@ impl Activity {
                 if bar.length().is_none() {
                     bar.set_length(STEPS);
                     bar.set_style(style(
-                        "{bar:30.cyan/dim} {percent:>3}% {wide_msg} {elapsed:.dim}",
+                        "{bar:30.cyan/dim} {percent:>3}% {elapsed:.dim} {wide_msg}",
                     ));
                 }
                 bar.set_position(((progress.progress() / total).min(1.0) * STEPS as f64) as u64);
@@ -62,8 +71,24 @@ fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).expect("our templates are valid")
 }
 
-pub fn may_animate(stream: &impl IsTerminal) -> bool {
-    stream.is_terminal()
-        && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
+pub fn may_animate(stream: &impl RawStream) -> bool {
+    stream.is_terminal() && AutoStream::choice(stream) != ColorChoice::Never
+}
+
+/// Stderr, on which a spinner steps aside for each write.
+pub struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, text: &[u8]) -> io::Result<usize> {
+        let bar = ON_SCREEN.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let write = || anstream::stderr().write_all(text).map(|()| text.len());
+        match bar.and_then(|bar| bar.upgrade()) {
+            Some(bar) => bar.suspend(write),
+            None => write(),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -33,9 +33,9 @@ pub async fn run(fleet: &Fleet, target: Target, printer: Printer) -> Result<(), 
 
     let tools = fleet.tools();
     if printer.is_json() {
-        printer.json(&Catalog { tools: tools.iter().map(listed).collect() })?;
+        printer.json(&Catalog { tools: tools.iter().map(listed).collect() }).await?;
     } else {
-        printer.text(&render(&tools))?;
+        printer.text(render(&tools)).await?;
     }
     let failures = failures(fleet);
     failures.iter().for_each(|failure| output::error(failure));

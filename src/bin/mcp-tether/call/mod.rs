@@ -4,9 +4,9 @@ mod result;
 mod route;
 mod words;
 
-use std::io;
+use std::{convert::Infallible, future, io};
 
-use mcp_tether::{CallOptions, Fleet};
+use mcp_tether::{CallOptions, Event, Fleet, FleetEvent, State, ToolResult};
 use serde_json::value::RawValue;
 
 use self::words::Words;
@@ -25,22 +25,44 @@ pub async fn run(fleet: &Fleet, call: Call, printer: Printer) -> Result<(), Exit
 
     let activity = Activity::start("connecting");
     let (server, tool) = route::find(fleet, config, tool).await?;
-    activity.say(&format!("calling {tool}"));
     let options = CallOptions::new().on_progress(activity.follower());
     let options = call.timeout.into_iter().fold(options, CallOptions::timeout);
-    let result = fleet.call_server_tool(&server, &tool, &arguments, options).await?;
+    let outcome = tokio::select! {
+        outcome = fleet.call_server_tool(&server, &tool, &arguments, options) => outcome,
+        never = narrate(fleet, &activity, &server, &tool) => match never {},
+    };
     drop(activity);
+    if outcome.as_ref().map_or(true, ToolResult::is_error) {
+        route::hint(fleet, &server, &tool);
+    }
+    let result = outcome?;
 
     if printer.is_json() {
-        printer.json(&result.json())?;
+        printer.json(&result.json()).await?;
     } else {
-        printer.text(&result::render(result.json()))?;
+        printer.text(result::render(result.json())).await?;
     }
     if result.is_error() {
         output::error(&format!("the tool `{tool}` reported a failure"));
         return Err(Exit::EXPLAINED);
     }
     Ok(())
+}
+
+/// Says what the call is waiting for.
+async fn narrate(fleet: &Fleet, activity: &Activity, server: &str, tool: &str) -> Infallible {
+    let mut events = fleet.events_without_notices();
+    while let Some(event) = events.next().await {
+        if let FleetEvent::Server { name, event: Event::State(status), .. } = event
+            && *name == *server
+        {
+            match status.state() {
+                State::Connected => activity.say(&format!("calling {tool}")),
+                _ => activity.say(&format!("{server} is {status}")),
+            }
+        }
+    }
+    future::pending().await
 }
 
 async fn read_arguments(word: Option<String>) -> Result<Box<RawValue>, Exit> {

@@ -1,6 +1,6 @@
 //! Finds the server that a tool's name means, and starts no more servers than that takes.
 
-use mcp_tether::{CatalogTool, Config, Fleet, Member, config::Entry};
+use mcp_tether::{CatalogTool, Config, Fleet, config::Entry};
 
 use crate::{exit::Exit, output, target::listed, tools};
 
@@ -15,36 +15,51 @@ pub async fn find(
         config.retain(is_named);
     }
     fleet.reload(config);
-    fleet.settled().await;
+    // A server may have tools that it does not list, so it gets to answer for itself.
+    if let [only] = fleet.members().as_slice()
+        && !name.starts_with("mcp__")
+    {
+        return Ok((only.name().into(), name));
+    }
+    tokio::select! {
+        () = fleet.settled() => {}
+        () = published(fleet, &name) => {}
+    }
 
     let catalog = fleet.tools();
-    let in_catalog = catalog.iter().find(|entry| entry.name() == name);
-    let offers: Vec<_> = match in_catalog {
+    let offers: Vec<_> = match catalog.iter().find(|entry| entry.name() == name) {
         Some(entry) => vec![entry],
         None => catalog.iter().filter(|entry| entry.tool().name() == name).collect(),
     };
-    match (offers.as_slice(), fleet.members().as_slice()) {
-        ([entry], _) => Ok((entry.server().into(), entry.tool().name().into())),
-        ([], [only]) => unlisted(only, &name),
-        ([], _) => {
-            tools::failures(fleet).iter().for_each(|failure| output::warning(failure));
-            let known = listed(catalog.iter().map(CatalogTool::name));
-            Err(Exit::not_run(format!("no server offers a tool `{name}`; the catalog has {known}")))
-        }
-        (several, _) => {
+    match offers.as_slice() {
+        [entry] => Ok((entry.server().into(), entry.tool().name().into())),
+        [] => Err(Exit::not_run(not_found(fleet, &name))),
+        several => {
             let names = listed(several.iter().map(|entry| entry.name()));
             Err(Exit::usage(format!("several servers offer `{name}`; call one of {names}")))
         }
     }
 }
 
-/// A server may have tools that it does not list, so it gets to answer for itself.
-fn unlisted(member: &Member, name: &str) -> Result<(String, String), Exit> {
-    if let Some(failure) = member.status().failure() {
-        return Err(Exit::not_run(format!("{}: {failure}", member.name())));
+/// A catalog name cannot be ambiguous, so there is no need to wait for the other servers.
+async fn published(fleet: &Fleet, name: &str) {
+    let mut events = fleet.events_without_notices();
+    while fleet.tools().iter().all(|entry| entry.name() != name) && events.next().await.is_some() {
+        while events.try_next().is_some() {}
     }
-    let tool = name.strip_prefix(&format!("mcp__{}__", member.name())).unwrap_or(name);
-    let known = listed(member.tools().iter().map(|tool| tool.name()));
-    output::warning(&format!("`{tool}` is not among the published tools: {known}"));
-    Ok((member.name().into(), tool.into()))
+}
+
+fn not_found(fleet: &Fleet, name: &str) -> String {
+    let known = listed(fleet.tools().iter().map(CatalogTool::name));
+    let missing = format!("no server offers a tool `{name}`; the catalog has {known}");
+    [vec![missing], tools::failures(fleet)].concat().join("; ")
+}
+
+/// Helps with a misspelt name, after its call has failed.
+pub fn hint(fleet: &Fleet, server: &str, tool: &str) {
+    let tools = fleet.member(server).map(|member| member.tools()).unwrap_or_default();
+    if !tools.is_empty() && tools.iter().all(|known| known.name() != tool) {
+        let known = listed(tools.iter().map(|known| known.name()));
+        output::warning(&format!("`{tool}` is not among the tools of `{server}`: {known}"));
+    }
 }

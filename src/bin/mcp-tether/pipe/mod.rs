@@ -57,7 +57,7 @@ impl Pipe<'_> {
                 () = self.outlet.room(), if !has_room => {}
                 Some(event) = self.events.next(), if has_room => self.report(event),
                 Some(reply) = self.calls.next_reply(), if has_room => self.reply(reply),
-                requests = input.next(), if has_room => match requests {
+                requests = input.next(has_room) => match requests {
                     Some(requests) => self.obey(requests).await,
                     None => return,
                 },
@@ -79,6 +79,8 @@ impl Pipe<'_> {
                 }
             }
         }
+        // Or a fast writer could queue tasks faster than they run.
+        self.calls.begun().await;
     }
 
     /// Stops the servers, which ends every call, and writes all that is left.

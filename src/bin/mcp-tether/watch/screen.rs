@@ -122,3 +122,30 @@ impl View for Screen {
         self.drawn.take().map(|_| CLOSE.into()).unwrap_or_default()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use console::{measure_text_width, strip_ansi_codes};
+    use mcp_tether::{Config, Server};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_frame_fits_its_terminal_and_says_what_it_leaves_out() {
+        let invalid = |n| (format!("語\u{1b}[2J{n:02}"), Server::http("not a URL"));
+        let fleet = Fleet::start((0..30).map(invalid).collect::<Config>());
+        let (mut events, mut screen) = (fleet.events(), Screen::new(fleet));
+        while let Some(event) = events.try_next() {
+            screen.event(event);
+        }
+        screen.reloaded(Err("not reloaded".into()));
+
+        let frame = screen.frame(12, 70);
+        assert_eq!(frame.lines().count(), 11);
+        assert_eq!(frame.lines().map(measure_text_width).max(), Some(70));
+        let text = strip_ansi_codes(&frame);
+        for said in [r"語\u{1b}[2J06  stopped", "23 not shown", "…", "not reloaded"] {
+            assert!(text.contains(said), "{said}: {text}");
+        }
+    }
+}
