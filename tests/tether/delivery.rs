@@ -214,3 +214,28 @@ async fn a_reconnect_fails_the_calls_in_flight_at_once() {
     assert_fails(outcome.unwrap(), Delivery::Unknown);
     assert_took(took, 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_session_that_one_send_ends_fails_its_other_calls_at_once() {
+    let line = Line::default();
+    let rig = Rig::proven(line.to(&mock())).await;
+    let bystander = rig.start("hang").await;
+    line.arrange([Mishap::Refused(failure(FailureKind::SessionExpired))]);
+    rig.start("echo").await;
+    let (outcome, took) = timed(bystander).await;
+    assert_fails(outcome.unwrap(), Delivery::Unknown);
+    assert_took(took, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_waits_for_room_fails_when_the_server_parks() {
+    let line = Line::default();
+    let rig = Rig::proven(line.to(&mock()).max_concurrent_calls(1)).await;
+    line.arrange([throttled(200)]);
+    rig.start("echo").await;
+    let waiting = rig.start("echo").await;
+    line.lose(FailureKind::Malware);
+    let (outcome, took) = timed(waiting).await;
+    assert_fails(outcome.unwrap(), Delivery::NotRun);
+    assert_took(took, 0);
+}

@@ -235,7 +235,7 @@ async fn timeouts_stand_still_while_a_person_is_asked_within_their_ceiling() {
 #[tokio::test(start_paused = true)]
 async fn timeouts_run_on_during_sampling() {
     let (mock, rig) =
-        connected(stuck_host().0.on_sampling(|_| pending()), |server| server.timeout(secs(10)))
+        connected(Host::default().on_sampling(|_| pending()), |server| server.timeout(secs(10)))
             .await;
     mock.tool("think", |_| Script::new().ask(SAMPLE, json!({})));
     assert_took(timed(rig.call("think")).await.1, 10);

@@ -95,7 +95,7 @@ async fn a_reply_read_just_before_a_loss_proves_the_session() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refresh_of_the_tool_list_or_a_notice_proves_nothing_on_a_silent_server() {
+async fn a_notice_and_our_own_refresh_of_the_list_prove_nothing() {
     let mock = mock();
     let rig = Rig::connect(mock.server()).await;
     mock.play(Script::new().notify("notifications/tools/list_changed", serde_json::json!({})))
@@ -217,4 +217,24 @@ async fn shutdown_takes_ten_seconds_at_most_and_fails_calls_at_once() {
     assert_fails(outcome.unwrap(), Delivery::Unknown);
     assert_took(call_took, 0);
     assert!(took <= secs(10), "{took:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_for_authentication_or_expiry_proves_nothing() {
+    for kind in [FailureKind::Status(401), FailureKind::SessionExpired] {
+        let line = Line::default();
+        let server = line.to(&mock()).policy(Policy::new().max_reconnects(0));
+        let mut rig = Rig::connect(server).await;
+        line.arrange([Mishap::Refused(failure(kind))]);
+        assert_fails(rig.call("echo").await, Delivery::NotRun);
+        rig.enters(Parked).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_is_lost_after_every_probe_reconnects_no_faster_than_it_is_probed() {
+    let mock = mock().on("ping", |_| Script::new().standard().crash());
+    let _rig = Rig::spawn(mock.server());
+    sleep(secs(305)).await;
+    assert_eq!(mock.sessions(), 11);
 }

@@ -186,6 +186,8 @@ async fn row_14_a_call_wakes_a_parked_server_only_after_the_cooldown() {
     assert_took(took, 0);
     let error = assert_fails(outcome, Delivery::NotRun);
     assert!(error.to_string().contains(REASON), "{error}");
+    let next_probe = wait_of(&rig.tether.status()).as_secs_f64() - 9.0;
+    assert!(error.to_string().contains(&next_probe.ceil().to_string()), "{error}");
     assert_eq!(line.dials().len(), 1);
 
     sleep(secs(1)).await;
