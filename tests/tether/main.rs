@@ -6,6 +6,8 @@ mod delivery;
 mod discovery;
 mod handle;
 mod handlers;
+#[cfg(feature = "http")]
+mod headers;
 mod keepalive;
 mod line;
 mod logging;
