@@ -23,8 +23,7 @@ pub(crate) struct Tree {
 impl Tree {
     /// Starts `command`, whose streams are piped, in a new job.
     pub(crate) fn spawn(command: Command) -> io::Result<(Self, Pipes)> {
-        let mut flags = CreationFlags(Default::default());
-        flags.0.0 = CREATE_NO_WINDOW;
+        let flags = CreationFlags(CREATE_NO_WINDOW);
         let mut job =
             CommandWrap::from(command).wrap(flags).wrap(KillOnDrop).wrap(JobObject).spawn()?;
         let pipes = Pipes::new(job.stdin().take(), job.stdout().take(), job.stderr().take())?;
