@@ -193,6 +193,43 @@ mod tests {
         }
     }
 
+    /// Made for this test, and used nowhere: ring cannot generate RSA keys.
+    const RSA_KEY: &str = "\
+        MIIEowIBAAKCAQEAnvyclcwtNmnkRdOd2uQPVrwOIhDddJEI/2SKIr5GTovbFfDfY9j770anV7ZO+GOxB8LKeISM\
+        8qzFuqPyuGUqa1klbB9wb+oMDeEheIOAcZM9q6JFUP0m8PJNytVVGPAsJErhp7kQDMUtCpgqfV3N2kS77+A4OpAN\
+        RYVvlzJLPmB3lTZ5DSPkDT2jLkc6tlB90fYcDBPp5SbNK9taF9YepGYi2c8u9s5803RzQUuXzwp+AetjiCZ7ROKp\
+        qLORqf88wxklPCSfhfjvVMa9OgJPww/2Rds1yn/KdFG2hDlmk7WEiJejar1EHOVFg96qyO1RMUPFpWr9mffn9Bwo\
+        PdVF/wIDAQABAoIBABxInma70xNKFVUix4NobR4mCHGhBHS3VJ1yumxh40oX8Vre5i7yLCeuLxkYksX3nkfeLHzy\
+        P8zwVaDVh9msDbbZPiIVGcCfJ5PUiErTQidyZVdCYAh/cM0Oni5Gc4QjPgca1zgqYSOUdGXdGjoBVRzOe4y6G+a3\
+        N9U1XtvME7y9zt/LO2oWFZG3+NTZu4FPgSdXKXtrN4ybCJuoJSUiZMKF3rIbBZjUD2SeZcnSnhjKSXT8Xuf+yLmS\
+        oc/SXfcHFtZsy9XcMQfns9INiOtk8t4tWerHKmEr5tKazR40kVWQsSE9FMbpYmukyLvnmbVoubdZdKfNYRfxHDVW\
+        91U0YtkCgYEAy0Uuiq6F+7JInPuwVi3jBOpntpqJaNRwiB1Ply9p2h7ivFIpREYtTWSKn/GHAZziLA4HqiWEQl3c\
+        2qOXgbSTtkAbIfOjA0wofjbGOQBEiFLosYee5QaQ1onhIdgrjC7us7LjX6rfOClCtKaHC6GlIO+3/BqQQzgvQjuv\
+        bRTuolMCgYEAyDqkaofzkhFHTtuxKvLxNK/HHacDfVCBzyGLXteoXfjMEwbf9NZnWE2FXKZK7FNN+LC52p7ei4q0\
+        1/2TCBbcGnh19bL/oCHSHdxMSq1TzrQEv+YQdpzBZDz2qHSYzxUuTqEtfZAsL3S9R5P5w0Xhg3NXZacttPkyXk4x\
+        CVLu8CUCgYA47IHRIniw+Mdu9uj16VnG+aHbuEE80ylEZPjx/Lwm8jlKxbN6xDBRmRNdITVOlVGdRryMwH7eWwzL\
+        Sb7W+uvWwPMYOfNvq/c3CT3PnqyShK1XcgRkXMdY3Tnn0XK4ijgcqL8V/nMOdjeRAYWWE0l8BMXAWuwFdwl9Advp\
+        r0/4swKBgQCBGD4VaV4DGRzOnRqXRFd7zrEkTyAS1as77ra7CXRGUjjRM6eFZg7vgduwJo8722H0K41IhRGbCm0a\
+        rST1HDgA4RW8uhHSHrwoAHc31pSoOqytRRnsP5j4lc26QqKbMV7P119LC39RgYTf92obGp0RcXYx1h3EBr8Qyn0X\
+        M99V+QKBgH35Yhif5n0vXo4l0JsSuvNMPuen/6x/vMU6sEWhhWncZ9rg7lLGGYZYtLPdJatAVFnBwMPGrqeXIgM2\
+        5vJOH1+8WeBnl7Nnbjzydk62zkQ5+ADbib0F8zK1vJpAa2ieNA78U9dEJPnUrD891AswuqVAdlQaFbQbVNsiuYcw\
+        qeVJ";
+
+    #[test]
+    fn an_rsa_key_signs_with_rs256_unless_the_issuer_takes_only_another() {
+        let pem = ["BEGIN", "END"]
+            .map(|edge| format!("\n-----{edge} RSA PRIVATE KEY-----\n"))
+            .join(RSA_KEY);
+        let key = RsaKeyPair::from_der(&STANDARD.decode(RSA_KEY).unwrap()).unwrap();
+        let [header, _] =
+            verified(&pem, key.public().as_ref(), &signature::RSA_PKCS1_2048_8192_SHA256);
+        assert_eq!(header["alg"], "RS256");
+        assert_eq!(
+            SigningKey::from_pem(pem.as_bytes(), &["PS256".into()]).unwrap().algorithm(),
+            "PS256"
+        );
+    }
+
     fn sec1_pem(key: &rcgen::KeyPair) -> String {
         let der = pkcs8::PrivateKeyInfo::try_from(key.serialized_der()).unwrap().private_key;
         format!(

@@ -14,6 +14,8 @@ pub(crate) type Handler = Arc<dyn Fn(Prompt) -> Answering + Send + Sync>;
 pub(crate) struct Hooks {
     pub store: Option<Arc<dyn AnyStore>>,
     pub handler: Option<Handler>,
+    /// What a consent page calls the host, unless the server's `client_name` says otherwise.
+    pub host_name: Option<String>,
     /// Held while the handler runs: a person attends to one login at a time.
     pub(super) turn: Arc<tokio::sync::Mutex<()>>,
     pub(super) memory: Arc<MemoryStore>,

@@ -116,8 +116,9 @@ fn metadata(
     let refresh = authority.may_grant("refresh_token").then_some("refresh_token");
     let is_web = redirect_uri
         .is_some_and(|uri| crate::net::Url::parse(uri).is_ok_and(|url| !url.is_loopback()));
+    let name = realm.options().client_name.as_ref().or(realm.hooks.host_name.as_ref());
     let mut metadata = json!({
-        "client_name": realm.options().client_name.as_deref().unwrap_or(DEFAULT_CLIENT_NAME),
+        "client_name": name.map_or(DEFAULT_CLIENT_NAME, String::as_str),
         "application_type": if is_web { "web" } else { "native" },
         "redirect_uris": redirect_uri.as_slice(),
         "grant_types": std::iter::once(grant).chain(refresh).collect::<Vec<_>>(),

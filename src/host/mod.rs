@@ -35,8 +35,10 @@ pub(crate) struct Parts {
 impl Host {
     /// A host that gives servers this name and version. The default gives this library's.
     pub fn new(name: impl Into<String>, version: impl Into<String>) -> Self {
-        Self::default()
-            .with_client(|client| (client.name, client.version) = (name.into(), version.into()))
+        let (name, host) = (name.into(), Self::default());
+        #[cfg(feature = "oauth")]
+        let host = host.with(|parts| parts.http.oauth.host_name = Some(name.clone()));
+        host.with_client(|client| (client.name, client.version) = (name, version.into()))
     }
 
     /// Keeps the process ledger, tokens and the tool cache here, not in the user's state directory.

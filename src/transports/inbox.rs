@@ -4,7 +4,7 @@ use crate::policy::Failure;
 
 /// Where a transport puts what the server sends, and reports the end of its connection.
 ///
-/// No method blocks. After the session has ended, they do nothing.
+/// No method blocks, and each is harmless after the session has ended.
 #[derive(Clone)]
 pub struct Inbox(pub(crate) Arc<dyn Recipient>);
 

@@ -63,6 +63,14 @@ async fn configured_keys_reach_the_issuer() {
 }
 
 #[tokio::test]
+async fn a_client_registers_under_the_name_of_its_host() {
+    let stage = Stage::new().await;
+    let host = mcp_tether::Host::new("Gateway", "2").without_state_dir();
+    log_in(&stage.server().host(host)).await.unwrap();
+    assert_eq!(stage.mock.seen("/register")[0].json["client_name"], "Gateway");
+}
+
+#[tokio::test]
 async fn a_second_login_reuses_the_registration_unless_its_port_is_taken() {
     let stage = Stage::new().await;
     log_in(&stage.server()).await.unwrap();
