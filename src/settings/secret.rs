@@ -5,6 +5,7 @@ use crate::lock::Lock;
 /// Hiding shorter values, such as `1` or `yes`, would garble every message and protect nothing.
 const SHORTEST_SECRET_BYTES: usize = 4;
 /// Tokens rotate; a server can only echo the recent ones.
+#[cfg(feature = "http")]
 const MAX_LEARNED: usize = 64;
 const PLACEHOLDER: &str = "[redacted]";
 

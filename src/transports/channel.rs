@@ -52,8 +52,10 @@ pub(crate) struct Context {
 pub(crate) struct Attempt {
     pub inbox: Inbox,
     /// This server has had a session before.
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
     pub has_connected: bool,
     /// It is the first attempt, or the host caused it, so the host's login handler may run.
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
     pub attended: bool,
 }
 

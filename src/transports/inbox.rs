@@ -14,6 +14,7 @@ pub(crate) trait Recipient: Send + Sync {
     fn lost(&self, failure: Failure);
     fn retire(&self, failure: Failure);
     /// Whether a request is waiting for its reply.
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
     fn is_awaited(&self) -> bool;
 }
 
@@ -32,6 +33,7 @@ impl Inbox {
     }
 
     /// Ends the session for new calls, and leaves each open request to its own `send`.
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
     pub(crate) fn retire(&self, failure: Failure) {
         self.0.retire(failure);
     }

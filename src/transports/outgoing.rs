@@ -14,6 +14,7 @@ use crate::protocol::Revision;
 ///
 /// A transport must [`claim`](Self::claim) it before the first byte leaves. That is how a failed
 /// call knows whether it may have run.
+#[cfg_attr(not(feature = "http"), allow(dead_code))]
 pub struct Outgoing {
     /// One JSON-RPC message, without any CR or LF.
     pub(crate) body: Bytes,
@@ -90,6 +91,7 @@ impl Ticket {
         self.0.fetch_or(ABANDONED, SeqCst) & CLAIMED != 0
     }
 
+    #[cfg_attr(not(feature = "http"), allow(dead_code))]
     pub fn is_claimed(&self) -> bool {
         self.0.load(SeqCst) & CLAIMED != 0
     }
