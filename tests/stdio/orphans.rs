@@ -6,7 +6,7 @@ use std::{
 };
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use rustix::process::getpgid;
+use rustix::process::{Signal, getpgid, kill_process_group};
 
 use crate::{doomed_host::DoomedHost, stage::*};
 
@@ -39,6 +39,18 @@ fn no_process_survives_a_host_that_aborts_or_exits() {
         host.await_word("connected");
         assert!(!host.has_survivors_after(PATIENCE), "a process survived `{role}`");
     }
+}
+
+#[test]
+fn the_watchdog_sits_out_the_signals_that_are_meant_for_its_group() {
+    let stage = Stage::new();
+    let mut host = DoomedHost::launching(&stage, "wait");
+    let group = getpgid(Some(pid(&host.await_word("connected")))).unwrap();
+    for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
+        kill_process_group(group, signal).unwrap();
+    }
+    host.kill();
+    assert!(!host.has_survivors_after(PATIENCE));
 }
 
 #[tokio::test]

@@ -43,16 +43,13 @@ async fn a_server_may_finish_its_work_and_write_meanwhile() {
 }
 
 #[tokio::test]
-async fn sigterm_reaches_a_frozen_server_and_spares_the_watchdog() {
+async fn sigterm_reaches_a_frozen_server() {
     let stage = Stage::new();
-    let script = r#"trap 'sleep 0.1; kill -0 $(cat watchdog) && ps -o state= -p $(cat watchdog) > seen; exit' TERM
-        echo $$ > shell; "$0"; sleep 60"#;
+    let script = r#"trap ': > asked; exit' TERM; echo $$ > shell; "$0"; sleep 60"#;
     let tether = connect(stage.shell(script)).await;
-    let shell = stage.pids("shell")[0];
-    stage.write("watchdog", getpgid(Some(shell)).unwrap().as_raw_nonzero().to_string());
-    kill_process(shell, Signal::STOP).unwrap();
+    kill_process(stage.pids("shell")[0], Signal::STOP).unwrap();
     tether.shutdown().await;
-    assert!(fs::read_to_string(stage.path("seen")).unwrap().starts_with('S'));
+    assert!(stage.path("asked").exists());
 }
 
 #[tokio::test]
