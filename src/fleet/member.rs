@@ -64,7 +64,9 @@ impl Recruit {
     fn new(name: Arc<str>, entry: Result<Server, Failure>) -> Self {
         let enabled = entry.as_ref().ok().filter(|server| server.settings.enabled);
         let identity = enabled.and_then(Server::identity);
-        let keeper = enabled.filter(|server| server.settings.lazy).and_then(Keeper::new);
+        // Without an identity beforehand, a file could be written but never found again.
+        let lazy = enabled.filter(|server| server.settings.lazy && identity.is_some());
+        let keeper = lazy.and_then(Keeper::new);
         let cached = keeper.as_ref().zip(identity).and_then(|(keeper, key)| keeper.load(key));
         Self { name, entry, identity, keeper: keeper.map(Arc::new), cached }
     }

@@ -149,4 +149,18 @@ mod remote {
         assert!(!starts_from_the_cache(bearing("Bearer second")).await);
         assert!(starts_from_the_cache(bearing("Bearer first")).await);
     }
+
+    #[tokio::test]
+    async fn a_list_that_turns_private_is_not_cached() {
+        let mock = offering(&["public"]).era(Era::Stateless);
+        let (http, scratch) = (mock.serve_http(0).await.unwrap(), Scratch::new());
+        let servers = || [("a", Server::http(http.url()).lazy(true).host(scratch.host()))];
+        let cold = settled(servers()).await;
+        let list = json!({ "tools": [tool("mine")], "ttlMs": 60_000, "cacheScope": "private" });
+        mock.on("tools/list", move |_| Script::new().result(list.clone()));
+        cold.member("a").unwrap().tether().unwrap().list_tools().await.unwrap();
+        assert_eq!(names(&cold), ["mcp__a__mine"]);
+        cold.shutdown().await;
+        assert_eq!(names(&Fleet::start(config(servers()))), ["mcp__a__public"]);
+    }
 }

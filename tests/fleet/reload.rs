@@ -89,7 +89,8 @@ async fn a_file_is_compared_by_what_it_resolves_to_and_a_broken_one_changes_noth
 async fn an_entry_whose_token_variable_changed_is_replaced() {
     let http = Mock::new().serve_http(0).await.unwrap();
     let with_token = |token: &'static str| {
-        let host = mcp_tether::Host::default().without_state_dir().variables(|_| Some(token.into()));
+        let host =
+            mcp_tether::Host::default().without_state_dir().variables(|_| Some(token.into()));
         [("a", mcp_tether::Server::http(http.url()).bearer_token_env_var("TOKEN").host(host))]
     };
     let fleet = settled(with_token("first-token")).await;

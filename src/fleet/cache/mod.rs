@@ -34,7 +34,6 @@ pub(super) type Cached = (Arc<ServerInfo>, Arc<[Tool]>);
 /// Keeps one server's file in step with its sessions.
 pub(super) struct Keeper {
     directory: PathBuf,
-    /// Whether a token can change while the identity stays the same.
     may_use_oauth: bool,
     seen: Lock<Seen>,
     /// Held while writing, so that an older list never lands on a newer one.
@@ -80,7 +79,13 @@ impl Keeper {
             // An empty list may be a withdrawal, which says nothing about what the server has.
             Event::Tools(tools) => {
                 seen.tools = tools.clone();
-                seen.is_connected && !tools.is_empty()
+                // Only of a session's first list is it known whether it is private.
+                let may_be_private = |info: &ServerInfo| {
+                    info.revision().is_stateless() && self.has_loose_token(info)
+                };
+                seen.is_connected
+                    && !tools.is_empty()
+                    && !seen.info.as_deref().is_some_and(may_be_private)
             }
             Event::State(status) => {
                 seen.is_connected = status.state() == State::Connected;
@@ -108,9 +113,7 @@ impl Keeper {
         let Some((info, tools)) = self.seen.lock().unsaved.take() else { return };
         let Some(identity) = info.identity() else { return };
         let path = self.path(identity);
-        let is_bound_to_a_token = info.has_private_tools
-            && self.may_use_oauth
-            && info.transport() != TransportKind::Stdio;
+        let is_bound_to_a_token = info.has_private_tools && self.has_loose_token(&info);
         // Without tools, no call would ever come to wake the server and mend the entry.
         let saved = if tools.is_empty() || is_bound_to_a_token {
             discard(&path)
@@ -121,6 +124,11 @@ impl Keeper {
         if let Err(error) = saved {
             warn!("cannot write {}, so a lazy server will start at once: {error}", path.display());
         }
+    }
+
+    /// Whether the session's token can change while its identity stays the same.
+    fn has_loose_token(&self, info: &ServerInfo) -> bool {
+        self.may_use_oauth && info.transport() != TransportKind::Stdio
     }
 
     fn path(&self, identity: Identity) -> PathBuf {
