@@ -118,7 +118,7 @@ impl Failure {
     }
 
     /// The same failure in other words.
-    #[cfg(feature = "runtime")]
+    #[cfg(any(test, feature = "runtime"))]
     pub(crate) fn reworded(&self, message: impl AsRef<str>) -> Self {
         let message = Self::new(self.kind(), message).to_string();
         Self(Arc::new(Details { message, ..Details::clone(&self.0) }))
@@ -134,5 +134,21 @@ impl fmt::Display for Failure {
 impl Error for Failure {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
         self.0.source.as_deref().map(|source| source as _)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rewording_changes_only_the_words() {
+        let wait = Duration::from_secs(1);
+        let failure =
+            Failure::new(FailureKind::Dns, "old").with_retry_after(wait).with_source("why");
+        let failure = failure.reworded("new\n");
+        assert_eq!((failure.as_str(), failure.kind()), (r"new\n", FailureKind::Dns));
+        assert_eq!(failure.retry_after(), Some(wait));
+        assert_eq!(failure.source().unwrap().to_string(), "why");
     }
 }
