@@ -1,11 +1,11 @@
 //! Lets the targets in `fuzz/` reach the private parsers, and hands their results over as plain data.
 
 use crate::{
-    Server,
     auth::challenge,
     config::{Config, ConfigError, Loader},
     net::{Event, EventDecoder, NoProxy, Url},
     protocol::{self, Outcome},
+    server::Server,
     transports::{lines::framer::Framer, stdio::package::Launcher},
 };
 

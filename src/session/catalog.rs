@@ -24,10 +24,12 @@ const MAX_FAILED_REFRESHES: u32 = 5;
 /// Reading a list that is always stale refreshes it no more often than this.
 const SHORTEST_FRESHNESS: Duration = Duration::from_secs(1);
 
+type MirroredByTool = HashMap<Box<str>, Vec<Mirrored>>;
+
 #[derive(Default)]
 pub(super) struct Catalog {
     tools: Arc<[Tool]>,
-    mirrored: HashMap<Box<str>, Vec<Mirrored>>,
+    mirrored: MirroredByTool,
     is_private: bool,
     stale_at: Option<Instant>,
     /// How many times the list was said to have changed, and how many of those it takes in.
@@ -121,7 +123,7 @@ impl Session {
         self.refresh_if_behind();
     }
 
-    fn usable_tools(&self, pages: &Pages) -> (Arc<[Tool]>, HashMap<Box<str>, Vec<Mirrored>>) {
+    fn usable_tools(&self, pages: &Pages) -> (Arc<[Tool]>, MirroredByTool) {
         /// More warnings than this about one list would bury the log.
         const MAX_WARNINGS: usize = 10;
         let (mut tools, mut names, mut mirrored) = (Vec::new(), HashSet::new(), HashMap::new());
