@@ -3,6 +3,7 @@
 #[cfg(feature = "http")]
 pub(crate) mod http;
 mod identity;
+pub(crate) mod inherited;
 #[cfg(feature = "oauth")]
 pub(crate) mod oauth;
 mod secret;

@@ -8,6 +8,7 @@ use crate::config::document::Node;
 use crate::config::error::{ConfigErrorKind, Note, Problem, quoted};
 use crate::config::variables::{Piece, Syntax, Variables, pieces};
 use crate::server::Server;
+use crate::settings::inherited::is_inherited;
 
 pub(super) struct Context<'a> {
     pub(super) dialect: Option<Dialect>,
@@ -58,7 +59,7 @@ impl<'a> Context<'a> {
         let is_remote = self.entry.get("uri").is_some();
         let own = self.entry.find(&["envs", name]).filter(|_| is_remote).and_then(Node::scalar);
         let value = own.map(str::to_owned).or_else(|| self.variables.variable(name))?;
-        Some(self.secret(value))
+        Some(if is_inherited(name) { value } else { self.secret(value) })
     }
 
     /// Replaces each reference once. A value is never searched for further references.

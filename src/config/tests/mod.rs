@@ -20,6 +20,7 @@ fn loader() -> Loader {
         let value = match name {
             "TOKEN" => TOKEN,
             "PORT" => "8080",
+            "HOME" => "/home/someone",
             "EMPTY" => "",
             "TRICK" => "${TOKEN}",
             "input:api-key" => "key-from-an-input",

@@ -83,3 +83,10 @@ fn whatever_came_from_a_variable_an_input_or_a_file_is_scrubbed_from_that_server
     let workspace = samples().display().to_string();
     assert_eq!(scrub(".vscode/mcp.json", "notes", &workspace), workspace);
 }
+
+#[test]
+fn a_variable_that_every_child_inherits_stays_readable_in_errors() {
+    let config = entry(r#"{"command": "${HOME}/bin/run", "args": ["${PORT}"]}"#);
+    let secrets = config.entries()[0].server().unwrap().context().secrets;
+    assert_eq!(secrets.scrub("/home/someone/bin/run 8080"), "/home/someone/bin/run [redacted]");
+}

@@ -10,12 +10,12 @@ use std::{
 };
 
 use super::{
-    environment::{Environment, is_inherited},
+    environment::Environment,
     lookup::{self, Miss, expand_home},
 };
 use crate::{
     policy::{Failure, FailureKind},
-    settings::{Identity, Secrets, stdio::StdioSettings},
+    settings::{Identity, Secrets, inherited::is_inherited, stdio::StdioSettings},
     transports::Context,
 };
 
