@@ -51,8 +51,8 @@ async fn a_package_that_npx_has_cached_runs_without_it() {
         assert!(launches.iter().all(|(_, ran)| ran == program), "{launches:?}");
         launches.sort();
         println!(
-            "start to tool list with {program}: {:.0?} (median of {ROUNDS})",
-            launches[ROUNDS / 2].0
+            "start to tool list with {program}: {} ms (median of {ROUNDS})",
+            launches[ROUNDS / 2].0.as_millis()
         );
     }
 }

@@ -41,6 +41,16 @@ async fn a_cached_package_runs_directly_with_its_arguments_and_its_neighbours_on
 }
 
 #[tokio::test]
+async fn without_a_link_the_declared_file_runs_if_it_is_inside_the_package() {
+    let stage = cached();
+    stage.wrapper("home/.npm/_npx/aa/node_modules/@s/pkg/cli.js", "declared");
+    for (target, ran) in [("./cli.js", "declared"), ("../pkg/cli.js", "npx -y @s/pkg")] {
+        fill(&stage, "aa", "1.2.3", &json!(target));
+        assert_eq!(launched_as(&connect(npx(&stage, "-y @s/pkg")).await).await, ran);
+    }
+}
+
+#[tokio::test]
 async fn any_other_form_of_the_command_is_left_to_npx() {
     let stage = cached();
     for args in [
@@ -63,7 +73,7 @@ async fn any_doubt_about_the_cache_is_left_to_npx() {
             fill(stage, "aa", "1.2.3", &json!({ "run": "a.js", "b": "b.js" }))
         }),
         ("two versions", |stage| fill(stage, "bb", "2.0.0", &json!({ "run": "cli.js" }))),
-        ("no link", |stage| fill(stage, "aa", "1.2.3", &json!({ "other": "cli.js" }))),
+        ("no program", |stage| fill(stage, "aa", "1.2.3", &json!({ "other": "cli.js" }))),
         ("a path for a name", |stage| {
             fill(stage, "aa", "1.2.3", &json!({ "../.bin/run": "cli.js" }))
         }),

@@ -5,7 +5,7 @@
 use std::{
     collections::BTreeMap,
     env, fs,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
 use serde::{Deserialize, de::IgnoredAny};
@@ -75,8 +75,11 @@ impl Cached {
             return None;
         }
         let links = self.modules.join(".bin");
+        let (link, target) = self.only_bin()?;
+        // On Windows only the link is a program. npm makes none if `bin-links` is off.
+        let files = [links.join(link), self.modules.join(&self.package.name).join(target)];
         let program =
-            lookup::find(&links.join(self.only_bin()?), &plan.environment, &links).ok()?;
+            files.iter().find_map(|file| lookup::find(file, &plan.environment, &links).ok())?;
         let path = env::split_paths(lookup::search_path(&plan.environment));
         let mut direct = plan.clone();
         direct.environment.set("PATH", env::join_paths([links].into_iter().chain(path)).ok()?);
@@ -84,7 +87,8 @@ impl Cached {
         Some(direct)
     }
 
-    fn only_bin(&self) -> Option<&str> {
+    /// The name of the one program, and its file within the package.
+    fn only_bin(&self) -> Option<(&str, &str)> {
         let (name, target) = match self.bin.as_ref()? {
             Bin::Only(target) => (self.package.name.rsplit('/').next()?, target),
             Bin::Named(bins) if bins.len() == 1 => {
@@ -92,7 +96,10 @@ impl Cached {
             }
             Bin::Named(_) => return None,
         };
-        (!target.is_empty() && lookup::is_bare(name.as_ref())).then_some(name)
+        let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        let is_sound =
+            lookup::is_bare(name.as_ref()) && Path::new(target).components().all(stays_inside);
+        is_sound.then_some((name, target))
     }
 }
 
