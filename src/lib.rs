@@ -63,6 +63,8 @@ mod session;
 #[cfg(feature = "runtime")]
 mod settings;
 #[cfg(feature = "runtime")]
+mod spares;
+#[cfg(feature = "runtime")]
 mod storage;
 #[cfg(feature = "testkit")]
 pub mod testkit;

@@ -24,6 +24,8 @@ use super::{Error, ErrorKind, Url};
 const TCP_TIMEOUT: Duration = Duration::from_secs(30);
 /// Keeps a quiet stream in the tables of NATs and firewalls, and finds out when it has dropped out.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(60);
+/// The most that an idle HTTP/1 connection keeps of its read buffer, and the largest response head.
+const READ_BYTES: usize = 128 << 10;
 
 pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
@@ -138,7 +140,8 @@ async fn start_http(io: Io, is_http2: bool, form: Form) -> hyper::Result<Sender>
         tokio::spawn(connection);
         Ok(Sender::Http2(sender, Arc::default()))
     } else {
-        let (mut sender, connection) = http1::handshake(io).await?;
+        let (mut sender, connection) =
+            http1::Builder::new().max_buf_size(READ_BYTES).handshake(io).await?;
         tokio::spawn(connection);
         sender.ready().await?;
         Ok(Sender::Http1(sender, form))

@@ -16,6 +16,30 @@ pub(crate) const MAX_DEPTH: usize = 127;
 #[derive(Deserialize)]
 pub(super) struct Text<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
+/// A string in JSON that has been checked before. Asked for bytes, serde_json skips its slow search
+/// for control characters.
+pub(super) struct CheckedString(pub String);
+
+impl<'a> Deserialize<'a> for CheckedString {
+    fn deserialize<D: serde::Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Utf8;
+
+        impl Visitor<'_> for Utf8 {
+            type Value = CheckedString;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a string")
+            }
+
+            fn visit_bytes<E: serde::de::Error>(self, bytes: &[u8]) -> Result<Self::Value, E> {
+                Ok(CheckedString(str::from_utf8(bytes).map_err(E::custom)?.to_owned()))
+            }
+        }
+
+        deserializer.deserialize_bytes(Utf8)
+    }
+}
+
 /// Shows `visit` each member of an object. False if `json` is anything but one valid object.
 pub(super) fn for_each_member<'a>(json: &'a str, visit: impl FnMut(&str, &'a RawValue)) -> bool {
     struct Members<F>(F);

@@ -2,6 +2,7 @@
 
 mod inbound;
 pub(crate) mod json;
+mod long_strings;
 mod mirror;
 mod notice;
 mod outbound;

@@ -5,7 +5,8 @@ use memchr::memchr2;
 use serde::{Serialize, ser::Error as _};
 use serde_json::{Value, value::RawValue};
 
-use super::RpcError;
+use super::{RpcError, long_strings::write_json};
+use crate::spares;
 
 /// Room for a small call and all of its `_meta`, so that most requests allocate once.
 const TYPICAL_BYTES: usize = 512;
@@ -39,7 +40,7 @@ impl Draft {
     pub fn with_arguments(mut self, arguments: impl Serialize) -> serde_json::Result<Self> {
         push_key(&mut self.head, "arguments");
         let start = self.head.len();
-        serde_json::to_writer(&mut self.head, &arguments)?;
+        write_json(&mut self.head, &arguments)?;
         if memchr2(b'\r', b'\n', &self.head[start..]).is_some() {
             self.head.retain(|byte| !matches!(byte, b'\r' | b'\n'));
         }
@@ -49,6 +50,10 @@ impl Draft {
             _ => return Err(serde_json::Error::custom("they must be a JSON object")),
         }
         Ok(self)
+    }
+
+    pub fn sent_bytes(&self) -> usize {
+        self.sent.len()
     }
 
     /// The parameters as a tree.
@@ -77,7 +82,7 @@ impl Draft {
         body.extend_from_slice(br#"},"id":"#);
         push_json(&mut body, &id);
         body.push(b'}');
-        let body = Bytes::from(body);
+        let body = spares::share(body);
         self.sent = body.slice(..head_length);
         body
     }

@@ -3,7 +3,7 @@
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use super::json::{self, field, member};
+use super::json::{self, CheckedString, field, member};
 
 /// Declares a wrapper of one raw object, with a getter for each of the given strings.
 macro_rules! view {
@@ -62,11 +62,13 @@ impl ToolResult {
         }
         #[derive(serde::Deserialize)]
         struct Block {
-            text: Option<String>,
+            text: Option<CheckedString>,
         }
         // One pass over a well-formed result; block by block over any other.
         let texts: Vec<_> = match json::parse::<Blocks>(&self.0) {
-            Some(blocks) => blocks.content.into_iter().filter_map(|block| block.text).collect(),
+            Some(blocks) => {
+                blocks.content.into_iter().filter_map(|block| Some(block.text?.0)).collect()
+            }
             None => self.content().iter().filter_map(Content::text).collect(),
         };
         texts.into_iter().reduce(|joined, text| joined + "\n" + &text).unwrap_or_default()

@@ -95,6 +95,11 @@ impl<'a> Call<'a> {
         Self { method, subject, draft, options }
     }
 
+    /// The bytes of its request.
+    pub fn into_size(self) -> usize {
+        self.draft.sent_bytes()
+    }
+
     pub fn is_repeatable(&self) -> bool {
         self.options.repeatable
             || matches!(

@@ -21,7 +21,7 @@ use std::{
     sync::{Arc, OnceLock, Weak, atomic::AtomicBool},
 };
 
-use tokio::{runtime::Handle, sync::SetOnce, task::AbortHandle};
+use tokio::{runtime::Handle, sync::SetOnce, task::AbortHandle, time::sleep};
 use tracing::Instrument;
 
 pub use call::CallOptions;
@@ -37,6 +37,7 @@ pub(crate) use peer::{Audience, Peer};
 use crate::{
     lock::Lock,
     policy::Failure,
+    spares,
     transports::{Channel, Inbox},
 };
 
@@ -102,6 +103,18 @@ impl Session {
     pub async fn close(&self) {
         if let Some(channel) = self.channel.get() {
             channel.close().await;
+        }
+    }
+
+    /// A large call is often followed by another.
+    pub fn keep_spares_for(&self, message_bytes: usize) {
+        if message_bytes >= spares::LARGE_BYTES
+            && let Some(keeping) = spares::keep()
+        {
+            self.spawn(|_| async {
+                sleep(spares::KEPT_FOR).await;
+                drop(keeping);
+            });
         }
     }
 

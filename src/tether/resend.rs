@@ -62,7 +62,11 @@ impl Shared {
             let admitted = admitted.map_err(|error| error.may_have_run(resends.repeat))?;
             let session = admitted.permit.session();
             let error = match session.call(&mut call, &mut deadline).await {
-                Ok(result) => return Ok(result),
+                Ok(result) => {
+                    // Its own buffers go first, so that a lone large call leaves nothing behind.
+                    session.keep_spares_for(call.into_size().max(result.get().len()));
+                    return Ok(result);
+                }
                 Err(error) => error,
             };
             let left = deadline.left(&self.peer.context.clock).unwrap_or_default();

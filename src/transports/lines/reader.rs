@@ -5,7 +5,6 @@ use std::{
     io,
     pin::Pin,
     task::{Context, Poll},
-    time::Duration,
 };
 
 use tokio::{
@@ -19,6 +18,7 @@ use super::{
 };
 use crate::{
     policy::{Failure, FailureKind},
+    spares::KEPT_FOR,
     transports::Inbox,
 };
 
@@ -26,8 +26,6 @@ use crate::{
 const READS_PER_TURN: usize = 4;
 /// A buffer this small is not worth a timer to give it back.
 const KEPT_BYTES: usize = 1 << 10;
-/// How long a grown buffer is kept for the next large message, which then needs no fresh pages.
-const KEEP_GROWN_FOR: Duration = Duration::from_secs(1);
 
 pub(crate) struct Reader<R> {
     input: R,
@@ -80,7 +78,7 @@ impl<R: AsyncRead + Unpin> Reader<R> {
 
     fn poll_release(&mut self, cx: &mut Context<'_>) {
         if self.release.is_none() && self.framer.spare_bytes() > KEPT_BYTES {
-            self.release = Some(Box::pin(sleep(KEEP_GROWN_FOR)));
+            self.release = Some(Box::pin(sleep(KEPT_FOR)));
         }
         if self.release.as_mut().is_some_and(|timer| timer.as_mut().poll(cx).is_ready()) {
             self.framer.release_spare();
@@ -126,9 +124,9 @@ mod tests {
         let (ours, mut theirs) = tokio::io::duplex(2 << 20);
         let mut reader = Reader::new(ours, Heard::new().1, 2 << 20);
         theirs.write_all(&[vec![b'x'; 1 << 20], vec![b'\n']].concat()).await.unwrap();
-        timeout(KEEP_GROWN_FOR / 2, reader.run()).await.unwrap_err();
+        timeout(KEPT_FOR / 2, reader.run()).await.unwrap_err();
         assert!(reader.framer.spare_bytes() >= 1 << 20);
-        timeout(KEEP_GROWN_FOR, reader.run()).await.unwrap_err();
+        timeout(KEPT_FOR, reader.run()).await.unwrap_err();
         assert_eq!(reader.framer.spare_bytes(), 0);
         assert!(reader.release.is_none());
     }
