@@ -119,7 +119,7 @@ mod tests {
         assert_eq!(kept(&SPARES), 0);
         let address = part.as_ptr();
         drop(part);
-        assert_ne!(SPARES.take(LARGE_BYTES).as_ptr(), address, "it is far too large");
+        assert!(SPARES.take(LARGE_BYTES).capacity() < 4 * LARGE_BYTES, "it is far too large");
         let again = SPARES.take(3 * LARGE_BYTES);
         assert_eq!((again.as_ptr(), again.len()), (address, 0));
     }
