@@ -203,8 +203,13 @@ impl Login {
         let amend = |record: &mut Record| {
             let forgot_client =
                 record.client.take_if(|client| bad_client && client.id == self.credentials.id);
-            let forgot_scopes = bad_scope && !std::mem::take(&mut record.missing_scopes).is_empty();
-            forgot_client.is_some() || forgot_scopes
+            if bad_scope {
+                record.missing_scopes = Scopes::default();
+                if let Some(tokens) = record.tokens.as_mut().filter(|it| it.grant == Grant::User) {
+                    tokens.scopes = Scopes::default();
+                }
+            }
+            forgot_client.is_some() || bad_scope
         };
         if bad_client || bad_scope {
             self.realm.amend(&self.issuer, amend).await;
@@ -218,6 +223,7 @@ impl Login {
             Way::Code(CodeFlow { callback: Some(callback), .. }) if callback.saw_wrong_state() => {
                 "; a redirect was refused because its `state` was not this login's"
             }
+            _ if self.client.is_some() => "; if the page did not know the client, log out first",
             _ => "",
         };
         refused(format!("the login timed out after {limit} (`oauth.timeout`){stray}"))

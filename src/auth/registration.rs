@@ -54,6 +54,7 @@ pub(super) async fn client(
     }
     let fits = |client: &&Client| {
         client.redirect_uri.as_deref() == redirect_uri
+            && (client.scopes.is_empty() || client.scopes.covers(scopes))
             && !client.secret_expires_at.is_some_and(Timestamp::has_passed)
     };
     if let Some(client) = record.client.as_ref().filter(fits) {
@@ -85,7 +86,12 @@ async fn register(
         let issuer = realm.quote(&authority.issuer);
         return Err(refused(format!("{issuer} does not register clients on request; {REMEDY}")));
     };
-    let request = metadata(realm, authority, redirect_uri, scopes);
+    // Some issuers hold a client to the scopes that it registered, and a step-up needs more.
+    let foreseen = match realm.options().scope {
+        Some(_) => scopes.clone(),
+        None => scopes.clone().union(&authority.resource_scopes),
+    };
+    let request = metadata(realm, authority, redirect_uri, &foreseen);
     let reply = realm.fetcher.post_json("the registration endpoint", endpoint, &request).await?;
     if reply.is_outage() {
         return Err(reply.failure());
@@ -103,6 +109,7 @@ async fn register(
             .map(|at| Timestamp::default().after(at)),
         auth_method: reply.text("token_endpoint_auth_method").map(str::to_owned),
         redirect_uri: redirect_uri.map(str::to_owned),
+        scopes: foreseen,
     })
 }
 
@@ -125,12 +132,7 @@ fn metadata(
         "response_types": redirect_uri.map(|_| "code").as_slice(),
         "token_endpoint_auth_method": preferred_method(&authority.token_endpoint.auth_methods),
     });
-    // Some issuers hold a client to the scopes that it registered, and a step-up needs more.
-    let foreseen = match realm.options().scope {
-        Some(_) => scopes.clone(),
-        None => scopes.clone().union(&authority.resource_scopes),
-    };
-    if let Some(scope) = foreseen.parameter() {
+    if let Some(scope) = scopes.parameter() {
         metadata["scope"] = scope.into();
     }
     metadata

@@ -35,6 +35,10 @@ impl Scopes {
         self.0.iter().any(|held| held == scope)
     }
 
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        other.0.iter().all(|scope| self.contains(scope))
+    }
+
     fn extended<'a>(mut self, scopes: impl Iterator<Item = &'a str>) -> Self {
         for scope in scopes {
             if self.0.len() < MAX_SCOPES && !self.contains(scope) {

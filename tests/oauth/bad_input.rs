@@ -205,3 +205,14 @@ async fn settings_that_can_never_work_are_refused_before_any_request() {
     }
     assert!(stage.mock.seen("/mcp").is_empty());
 }
+
+#[tokio::test]
+async fn a_redirect_to_another_path_of_the_callback_port_is_not_taken() {
+    let stage = Stage::new().await;
+    let options = OAuth::new().timeout(Duration::from_secs(2));
+    let login = stage.server().oauth(options).begin_login().await.unwrap();
+    let address = wire::approve(login.prompt().unwrap().url()).await.replace("/callback", "/other");
+    let (outcome, _) = tokio::join!(login.finish(), wire::get(&address));
+    assert_fails(outcome, "timed out");
+    assert_eq!(stage.mock.grants("authorization_code"), 0);
+}

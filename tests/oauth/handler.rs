@@ -203,3 +203,32 @@ async fn a_web_page_means_login_needed_if_oauth_is_configured() {
     let error = Tether::connect(stage.server().oauth(OAuth::new())).await.unwrap_err();
     assert_eq!(error.failure().unwrap().kind(), FailureKind::LoginNeeded);
 }
+
+#[tokio::test]
+async fn a_step_up_beyond_the_registered_scopes_registers_again() {
+    let stage = Stage::new().await;
+    let server = stage.attended().oauth(OAuth::new().scope("read"));
+    work_needing(&Tether::connect(server).await.unwrap(), "write").await.unwrap();
+    let scopes: Vec<_> =
+        stage.mock.seen("/register").iter().map(|request| request.json["scope"].clone()).collect();
+    assert_eq!(scopes, ["read", "read write"]);
+}
+
+#[tokio::test]
+async fn a_scope_that_the_issuer_has_retired_spoils_one_login_only() {
+    let stage = Stage::new().await;
+    work_needing(&Tether::connect(stage.attended()).await.unwrap(), "extra").await.unwrap();
+    stage.mock.state().issuer.retired_scope = Some("extra");
+    assert_fails(log_in(&stage.server()).await, "invalid_scope");
+    log_in(&stage.server()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_private_list_of_tools_is_fetched_again_with_a_new_token() {
+    let stage = Stage::new().await;
+    stage.mock.state().cache_scope = Some("private");
+    let tether = Tether::connect(stage.attended()).await.unwrap();
+    work_needing(&tether, "write").await.unwrap();
+    let is_list = |request: &&wire::Request| request.json["method"] == "tools/list";
+    until(|| stage.mock.seen("/mcp").iter().filter(is_list).count() == 2).await;
+}

@@ -20,6 +20,7 @@ use tokio::{
 use tracing::{Instrument as _, warn};
 
 use super::code::Response;
+use crate::net::Url;
 
 /// Cookies for `localhost` pile up, since they ignore the port.
 const MAX_REQUEST_BYTES: u64 = 256 * 1024;
@@ -36,12 +37,15 @@ pub(crate) struct Callback {
 
 struct Expected {
     state: String,
+    /// `None` behind a forwarder, which may choose any.
+    path: Option<String>,
     saw_another: AtomicBool,
 }
 
 impl Callback {
-    pub fn new(listeners: Vec<TcpListener>, state: String) -> Option<Self> {
-        let expected = Arc::new(Expected { state, saw_another: AtomicBool::new(false) });
+    pub fn new(listeners: Vec<TcpListener>, uri: &str, state: String) -> Option<Self> {
+        let path = Url::parse(uri).ok().filter(Url::is_loopback).map(|url| url.path().to_owned());
+        let expected = Arc::new(Expected { state, path, saw_another: AtomicBool::new(false) });
         (!listeners.is_empty()).then_some(Self { listeners, expected })
     }
 
@@ -83,7 +87,11 @@ impl Callback {
 async fn serve(mut stream: TcpStream, expected: Arc<Expected>) -> Option<Response> {
     let line = request_line(&mut stream).await?;
     let target = line.strip_prefix("GET ").and_then(|rest| rest.split(' ').next());
-    let Some(response) = target.filter(|target| target.contains('?')).map(Response::parse) else {
+    let is_callback = |target: &&str| {
+        let path = target.split_once('?').map(|(path, _)| path);
+        path.is_some_and(|path| expected.path.as_ref().is_none_or(|expected| expected == path))
+    };
+    let Some(response) = target.filter(is_callback).map(Response::parse) else {
         show(stream, "404 Not Found", "This port only waits for the end of a login.").await;
         return None;
     };

@@ -101,7 +101,7 @@ impl CodeFlow {
         let separator = if endpoint.query().is_some() { '&' } else { '?' };
         Self {
             url: format!("{}{separator}{}", endpoint.as_str(), query.finish()),
-            callback: Callback::new(redirect.listeners, state.clone()),
+            callback: Callback::new(redirect.listeners, &redirect.uri, state.clone()),
             redirect_uri: redirect.uri,
             verifier,
             state,

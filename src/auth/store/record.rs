@@ -64,6 +64,9 @@ pub(crate) struct Client {
     pub auth_method: Option<String>,
     /// `None` for the device flow.
     pub redirect_uri: Option<String>,
+    /// Those that it was registered with, to which the issuer may hold it.
+    #[serde(default)]
+    pub scopes: Scopes,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -19,6 +19,7 @@ pub struct Issuer {
     /// If not, a refresh's reply has no `refresh_token`, and the old one stays good.
     pub rotates: bool,
     pub device_approved: bool,
+    pub retired_scope: Option<&'static str>,
     /// From a token to its expiry and its scope.
     pub access: HashMap<String, (Instant, String)>,
     /// From a token to its scope.
@@ -48,6 +49,7 @@ impl Issuer {
             lifetime: Duration::from_secs(3600),
             rotates: true,
             device_approved: false,
+            retired_scope: None,
             access: HashMap::new(),
             refresh: HashMap::new(),
             reuses: 0,
@@ -91,10 +93,19 @@ impl Issuer {
         if registered.is_some_and(|client| client["redirect_uris"][0] != redirect_uri) {
             return Response::error("invalid_request");
         }
-        let code = self.fresh("secret-code");
-        self.codes.insert(code.clone(), request.clone());
+        let allowed = registered.and_then(|client| client["scope"].as_str());
+        let is_refused = |scope| {
+            self.retired_scope == Some(scope)
+                || allowed.is_some_and(|allowed| !allowed.split(' ').any(|it| it == scope))
+        };
+        let (key, value) = if request.field("scope").split_whitespace().any(is_refused) {
+            ("error", "invalid_scope".to_owned())
+        } else {
+            ("code", self.fresh("secret-code"))
+        };
+        self.codes.insert(value.clone(), request.clone());
         let query = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs([("code", &*code), ("state", request.field("state")), ("iss", &self.url)])
+            .extend_pairs([(key, &*value), ("state", request.field("state")), ("iss", &self.url)])
             .finish();
         Response::empty(302).with("location", &format!("{redirect_uri}?{query}"))
     }

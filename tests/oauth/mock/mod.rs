@@ -32,6 +32,7 @@ pub struct Mock {
 pub struct State {
     pub issuer: Issuer,
     pub resource_metadata: Value,
+    pub cache_scope: Option<&'static str>,
     /// Another mock, whose tokens are accepted in place of this one's.
     pub trusted: Option<Mock>,
     /// Fixed replies, by path. Status 0 cuts the connection.
@@ -50,6 +51,7 @@ impl Mock {
             trusted: None,
             overrides: HashMap::new(),
             journal: Vec::new(),
+            cache_scope: None,
             legacy_stream: None,
         };
         let mock = Self { origin, state: Arc::new(Mutex::new(state)), token_gate: Arc::default() };
@@ -170,7 +172,7 @@ impl State {
                 "serverInfo": { "name": "protected", "version": "1" },
             }),
             Some("tools/list") => {
-                json!({ "tools": [{ "name": "work", "inputSchema": { "type": "object" } }] })
+                json!({ "tools": [{ "name": "work", "inputSchema": { "type": "object" } }], "cacheScope": self.cache_scope })
             }
             _ => json!({ "content": [] }),
         };
