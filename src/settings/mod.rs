@@ -1,5 +1,6 @@
 //! A server's settings, as plain data.
 
+mod escapes;
 #[cfg(feature = "http")]
 pub(crate) mod http;
 mod identity;
@@ -14,6 +15,8 @@ mod surroundings;
 use std::time::Duration;
 
 pub use identity::Identity;
+#[cfg(feature = "stdio")]
+pub(crate) use secret::password_in_url;
 pub(crate) use secret::{Secret, Secrets};
 pub(crate) use surroundings::{StateDir, Surroundings};
 

@@ -1,5 +1,6 @@
 use std::{collections::VecDeque, fmt, sync::Arc};
 
+use super::escapes::{self, Unescaped};
 use crate::lock::Lock;
 
 /// Hiding shorter values, such as `1` or `yes`, would garble every message and protect nothing.
@@ -65,10 +66,13 @@ impl Secrets {
 
     pub fn scrub(&self, text: &str) -> String {
         let known = self.0.lock();
-        let mut spans: Vec<_> = (known.configured.iter().chain(&known.learned))
-            .flat_map(|secret| text.match_indices(secret.expose()))
-            .map(|(start, found)| start..start + found.len())
-            .collect();
+        let readings =
+            [escapes::of_json, escapes::of_url].map(|escape| Unescaped::new(text, escape));
+        let mut spans = Vec::new();
+        for secret in known.configured.iter().chain(&known.learned).map(Secret::expose) {
+            spans.extend(text.match_indices(secret).map(|(start, _)| start..start + secret.len()));
+            spans.extend(readings.iter().flatten().flat_map(|reading| reading.find(secret)));
+        }
         spans.sort_by_key(|span| span.start);
         let (mut scrubbed, mut copied) = (String::new(), 0);
         for span in spans {
@@ -81,10 +85,17 @@ impl Secrets {
     }
 }
 
-/// The value, its lines, and what follows a scheme such as `Bearer`: a server may echo any of them.
+/// The password in a text such as `postgres://user:password@host`.
+pub(crate) fn password_in_url(text: &str) -> Option<&str> {
+    let authority = text.split_once("://")?.1.split(['/', '?', '#']).next()?;
+    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+}
+
+/// The value, its lines, a URL's password, and what follows a scheme such as `Bearer`: a server may
+/// echo any of them.
 fn forms(value: &str) -> impl Iterator<Item = Secret> {
     let credential = value.split_once(' ').map(|(_, rest)| rest).filter(|rest| !rest.contains(' '));
-    (value.lines().chain(credential))
+    (value.lines().chain(credential).chain(password_in_url(value)))
         .map(str::trim)
         .filter(|form| form.len() >= SHORTEST_SECRET_BYTES)
         .map(Secret::new)
@@ -102,5 +113,21 @@ mod tests {
         }
         assert_eq!(secrets.scrub("1: abcdefghi, abcdef."), "1: [redacted], [redacted].");
         assert!(!format!("{secrets:?}").contains("abcdef"));
+    }
+
+    #[test]
+    fn a_secret_is_hidden_however_json_or_a_url_escapes_it() {
+        let secrets = Secrets::default();
+        secrets.keep("/a+é\"=");
+        for echo in [r#"\/a+é\"="#, r"/a\u002B\u00e9\u0022=", "%2Fa%2b%C3%A9%22%3D"] {
+            assert_eq!(secrets.scrub(&format!(r"é%41\\ {echo}%\")), r"é%41\\ [redacted]%\");
+        }
+    }
+
+    #[test]
+    fn the_password_in_a_url_is_hidden_on_its_own_too() {
+        let secrets = Secrets::default();
+        secrets.keep("postgres://user:p@ss:word@host/db");
+        assert_eq!(secrets.scrub("user: bad p@ss:word"), "user: bad [redacted]");
     }
 }

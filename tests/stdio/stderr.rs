@@ -85,3 +85,10 @@ async fn a_log_that_cannot_be_written_stops_no_server() {
     let tether = connect(stage.server(&["--stderr", "hello"]).host(host)).await;
     assert_eq!(call(&tether, "flood", json!({ "stream": "stderr" })).await, "flooded");
 }
+
+#[tokio::test]
+async fn a_header_or_a_password_among_the_arguments_is_hidden() {
+    let args = ["--header", "Authorization: Bearer sesame", "postgres://me:hunter2@db/notes"];
+    let failure = refusal(Stage::new().shell(r#"echo "$2 $3" >&2; exit 1"#).args(args)).await;
+    assert_says(failure, &["Authorization: [redacted] postgres://me:[redacted]@db/notes"]);
+}

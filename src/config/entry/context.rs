@@ -24,6 +24,8 @@ pub(super) enum Slot {
     Argument,
     Env,
     Header,
+    /// An error must be able to name it, and any process list shows it.
+    Program,
     Other,
 }
 
@@ -55,11 +57,15 @@ impl<'a> Context<'a> {
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<String> {
+        self.variable_in(name, Slot::Other)
+    }
+
+    fn variable_in(&self, name: &str, slot: Slot) -> Option<String> {
         // Goose fills a remote server's URL and headers from the entry's own `envs`.
         let is_remote = self.entry.get("uri").is_some();
         let own = self.entry.find(&["envs", name]).filter(|_| is_remote).and_then(Node::scalar);
         let value = own.map(str::to_owned).or_else(|| self.variables.variable(name))?;
-        Some(if is_inherited(name) { value } else { self.secret(value) })
+        Some(if slot == Slot::Program || is_inherited(name) { value } else { self.secret(value) })
     }
 
     /// Replaces each reference once. A value is never searched for further references.
@@ -93,7 +99,7 @@ impl<'a> Context<'a> {
             Piece::Bare(name) => (name, None),
             Piece::Variable { name, default } => (name, default),
         };
-        match (self.variables.place(name).or_else(|| self.variable(name)), default) {
+        match (self.variables.place(name).or_else(|| self.variable_in(name, slot)), default) {
             (Some(value), Some(default)) if value.is_empty() => {
                 self.expand(default, slot).map(Some)
             }

@@ -29,7 +29,7 @@ fn program(command: &Item<'_>) -> Result<Server, Problem> {
         return Err(command.must_be("the name or path of a program"));
     };
     warn_of_lost_backslashes(program);
-    let name = program.text()?;
+    let name = program.text_in(Slot::Program)?.trim().to_owned();
     if name.is_empty() {
         return Err(command.must_be("the name or path of a program"));
     }

@@ -85,8 +85,8 @@ fn whatever_came_from_a_variable_an_input_or_a_file_is_scrubbed_from_that_server
 }
 
 #[test]
-fn a_variable_that_every_child_inherits_stays_readable_in_errors() {
-    let config = entry(r#"{"command": "${HOME}/bin/run", "args": ["${PORT}"]}"#);
+fn the_program_and_variables_that_every_child_inherits_stay_readable_in_errors() {
+    let config = entry(r#"{"command": "${TRICK}", "args": ["${HOME}", "${PORT}"]}"#);
     let secrets = config.entries()[0].server().unwrap().context().secrets;
-    assert_eq!(secrets.scrub("/home/someone/bin/run 8080"), "/home/someone/bin/run [redacted]");
+    assert_eq!(secrets.scrub("${TOKEN} /home/someone 8080"), "${TOKEN} /home/someone [redacted]");
 }

@@ -129,6 +129,10 @@ impl Inputs {
         }
         for pair in self.url.query().into_iter().flat_map(|query| query.split('&')) {
             let value = pair.split_once('=').map_or(pair, |(_, value)| value);
+            // As in `?transport=http`, which would garble the URL in every error.
+            if self.url.origin().contains(value) {
+                continue;
+            }
             hide(value);
             hide(&percent_decode_str(value).decode_utf8_lossy());
         }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     policy::{Failure, FailureKind},
-    settings::{Identity, Secrets, inherited::is_inherited, stdio::StdioSettings},
+    settings::{Identity, Secrets, inherited::is_inherited, password_in_url, stdio::StdioSettings},
     transports::Context,
 };
 
@@ -205,7 +205,10 @@ fn keep_secrets(variables: &BTreeMap<String, String>, args: &[OsString], secrets
             && SECRET_OPTIONS.iter().any(|ending| option.to_ascii_lowercase().ends_with(ending))
         {
             secrets.keep(value);
+        } else if matches!(option, "-H" | "--header") {
+            secrets.keep(value.split_once(':').map_or(value, |(_, value)| value.trim()));
         }
+        password_in_url(arg).inspect(|password| secrets.keep(password));
     }
 }
 
