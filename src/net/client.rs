@@ -52,11 +52,16 @@ impl Client {
         Self { service, ..self }
     }
 
+    /// The same client, with connections of its own.
+    pub(crate) fn apart(&self) -> Self {
+        Self { pool: Arc::default(), ..self.clone() }
+    }
+
     /// A client that connects only to addresses that `allows`, on every hop of a redirect.
     #[cfg_attr(not(feature = "oauth"), allow(dead_code))]
     pub(crate) fn guarded(&self, allows: fn(IpAddr) -> bool) -> Self {
         let dialer = Dialer { guard: Some(allows), ..self.dialer.clone() };
-        Self { dialer, pool: Arc::default(), ..self.clone() }
+        Self { dialer, ..self.apart() }
     }
 
     /// A client with connections of its own and the proxy settings of this moment. The certificate

@@ -18,6 +18,8 @@ pub(crate) enum ErrorKind {
     Unresolved,
     /// No connection could be made.
     Unreachable,
+    /// This process has no descriptor left for a connection. The server is not to blame.
+    Exhausted,
     /// The client's guard refused the address.
     Forbidden,
     /// One side rejected the other's certificate.
@@ -52,6 +54,13 @@ impl Error {
             Some(why) => (ErrorKind::Certificate, why),
             None => (kind, causes(&source).last().map(ToString::to_string).unwrap_or_default()),
         };
+        let is_exhausted =
+            causes(&source).filter_map(|it| it.downcast_ref()).any(lacks_descriptors);
+        let kind = if is_exhausted && kind == ErrorKind::Unreachable {
+            ErrorKind::Exhausted
+        } else {
+            kind
+        };
         Self { kind, message: format!("{what}: {why}"), source: Some(Box::new(source)) }
     }
 
@@ -66,6 +75,18 @@ impl Error {
     pub(crate) fn kind(&self) -> ErrorKind {
         self.kind
     }
+}
+
+#[cfg(unix)]
+fn lacks_descriptors(error: &io::Error) -> bool {
+    use rustix::io::Errno;
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
+}
+
+#[cfg(not(unix))]
+fn lacks_descriptors(error: &io::Error) -> bool {
+    const WSAEMFILE: i32 = 10024;
+    error.raw_os_error() == Some(WSAEMFILE)
 }
 
 /// The chain of causes. `io::Error::source` skips the error that it wraps, which is the telling one.
@@ -89,7 +110,9 @@ impl From<Error> for Failure {
             ErrorKind::Redirect => FailureKind::RedirectRefused,
             ErrorKind::Cut => FailureKind::Closed,
             ErrorKind::TooLarge => FailureKind::MessageTooLarge,
-            ErrorKind::Forbidden | ErrorKind::Withdrawn => FailureKind::Other,
+            ErrorKind::Exhausted | ErrorKind::Forbidden | ErrorKind::Withdrawn => {
+                FailureKind::Other
+            }
         };
         let failure = Failure::new(kind, error.message);
         match error.source {
@@ -114,5 +137,21 @@ impl fmt::Debug for Error {
 impl StdError for Error {
     fn source(&self) -> Option<&(dyn StdError + 'static)> {
         self.source.as_deref().map(|source| source as _)
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use rustix::io::Errno;
+
+    use super::*;
+
+    #[test]
+    fn our_own_lack_of_descriptors_does_not_make_a_server_unreachable() {
+        let kind_after = |errno: Errno| {
+            Failure::from(Error::caused(ErrorKind::Unreachable, "", io::Error::from(errno))).kind()
+        };
+        assert_eq!(kind_after(Errno::MFILE), FailureKind::Other);
+        assert_eq!(kind_after(Errno::CONNREFUSED), FailureKind::Unreachable);
     }
 }

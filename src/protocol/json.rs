@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt};
 use memchr::{memchr2, memchr2_iter};
 use serde::{
     Deserialize, Deserializer as _,
-    de::{MapAccess, Visitor},
+    de::{MapAccess, SeqAccess, Visitor},
 };
 use serde_json::{Deserializer, value::RawValue};
 
@@ -61,6 +61,28 @@ pub(super) fn for_each_member<'a>(json: &'a str, visit: impl FnMut(&str, &'a Raw
 
     let mut reader = Deserializer::from_str(json);
     reader.deserialize_map(Members(visit)).and_then(|()| reader.end()).is_ok()
+}
+
+/// Shows `visit` each item of an array. False if `json` is no array.
+pub(super) fn for_each_item<'a>(json: &'a RawValue, visit: impl FnMut(&'a RawValue)) -> bool {
+    struct Items<F>(F);
+
+    impl<'a, F: FnMut(&'a RawValue)> Visitor<'a> for Items<F> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an array")
+        }
+
+        fn visit_seq<A: SeqAccess<'a>>(mut self, mut items: A) -> Result<(), A::Error> {
+            while let Some(item) = items.next_element()? {
+                self.0(item);
+            }
+            Ok(())
+        }
+    }
+
+    json.deserialize_seq(Items(visit)).is_ok()
 }
 
 /// The named members of an object. One that is `null` counts as missing.

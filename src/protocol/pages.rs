@@ -10,6 +10,8 @@ use crate::policy::{Failure, FailureKind, LONGEST};
 
 /// A server that invents cursors for ever must not hold an attempt until its deadline.
 const MAX_PAGES: usize = 1000;
+/// A tiny item takes many times its size in memory.
+const MAX_ITEMS: usize = 100_000;
 /// A whole list may hold this many times `max_message_bytes`.
 const MAX_MESSAGES_OF_BYTES: usize = 10;
 
@@ -71,19 +73,27 @@ impl Pages {
 
     pub fn add(&mut self, page: &RawValue) -> Result<(), Failure> {
         let List { method, key, .. } = self.list;
-        let [items, cursor, ttl, scope] =
-            json::members(page, [key, "nextCursor", "ttlMs", "cacheScope"]);
-        let items = items.map_or(Some(Vec::new()), json::parse::<Vec<Box<RawValue>>>);
-        let Some(items) = items.filter(|_| json::is_object(page)) else {
-            let message = format!("the server's reply to {method} has no array `{key}`");
-            return Err(Failure::new(FailureKind::Malformed, message));
+        let [items, cursor, ttl, scope, kind] =
+            json::members(page, [key, "nextCursor", "ttlMs", "cacheScope", "resultType"]);
+        let mut is_full = false;
+        let keep = |item: &RawValue| {
+            is_full = self.items.len() == MAX_ITEMS;
+            self.items.extend((!is_full).then(|| item.to_owned()));
         };
-        self.items.extend(items);
+        let is_list = json::is_object(page)
+            && kind.is_none_or(|kind| kind.get() == r#""complete""#)
+            && items.is_none_or(|items| json::for_each_item(items, keep));
+        if !is_list {
+            let message = format!("the server's reply to {method} has no complete array `{key}`");
+            return Err(Failure::new(FailureKind::Malformed, message));
+        }
         let ttl = ttl.and_then(json::parse::<f64>).map_or(0, |milliseconds| milliseconds as u64);
         self.fresh_for = self.fresh_for.min(Duration::from_millis(ttl));
         self.is_private |= scope.is_some_and(|scope| scope.get() == r#""private""#);
         self.bytes_left = self.bytes_left.saturating_sub(page.get().len());
-        if let Some(cursor) = cursor {
+        if is_full {
+            warn!("{method} has more than {MAX_ITEMS} items; the list ends there");
+        } else if let Some(cursor) = cursor {
             self.follow(cursor);
         }
         Ok(())

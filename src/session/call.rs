@@ -155,7 +155,7 @@ impl Session {
     }
 
     /// Runs a step of a call that is not an exchange of its own.
-    pub(super) async fn before<T>(
+    pub async fn before<T>(
         &self,
         deadline: &Deadline,
         step: impl Future<Output = Result<T, Error>>,

@@ -12,6 +12,7 @@ use tracing::{debug, warn};
 use super::{Session, exchange::Request, table::Role};
 use crate::{
     error::{Error, ErrorKind},
+    policy::Failure,
     printable::{printable, shortened},
     protocol::{Draft, List, Mirrored, Pages, RpcError, Tool},
 };
@@ -19,8 +20,7 @@ use crate::{
 /// The pause after a refresh. It doubles while notices keep coming, so a storm costs a few lists.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// A refresh that fails is tried again, so that the last change is not missed.
-const MAX_FAILED_REFRESHES: u32 = 5;
+const LONGEST_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);
 /// Reading a list that is always stale refreshes it no more often than this.
 const SHORTEST_FRESHNESS: Duration = Duration::from_secs(1);
 
@@ -178,30 +178,24 @@ impl Session {
         }
     }
 
+    /// Goes on until a list has taken in the last change, however often listing fails.
     async fn refresh(&self) {
-        let (mut pause, mut failures) = (FIRST_PAUSE, 0);
+        let (clock, settings) = (&self.peer.context.clock, self.peer.settings());
+        let mut pause = FIRST_PAUSE;
         loop {
-            let listing = self
-                .peer
-                .context
-                .clock
-                .within(self.peer.settings().connect_timeout, self.relist(false));
-            match listing
-                .await
-                .unwrap_or_else(|| Err(Error::new(ErrorKind::Timeout, "it timed out")))
-            {
-                Ok(()) => failures = 0,
+            let listed = clock.within(settings.connect_timeout, self.relist(false)).await;
+            match listed.unwrap_or_else(|| Err(Error::new(ErrorKind::Timeout, "it timed out"))) {
+                Ok(()) => pause = pause.min(LONGEST_PAUSE),
                 Err(error) => {
                     debug!("the old list of tools is kept, since listing failed: {error}");
-                    failures += 1;
+                    let asked = error.failure().and_then(Failure::retry_after).unwrap_or_default();
+                    pause = pause.max(asked).min(LONGEST_PAUSE_AFTER_FAILURE);
                 }
             }
-            let changes = self.changes();
             sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            pause *= 2;
             let mut catalog = self.catalog.lock();
-            let gives_up = failures >= MAX_FAILED_REFRESHES && catalog.changes == changes;
-            if gives_up || !catalog.is_behind() {
+            if !catalog.is_behind() {
                 catalog.refreshing = false;
                 return;
             }

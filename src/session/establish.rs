@@ -57,6 +57,7 @@ impl Establishing<'_> {
         };
         let (attempt, second) = self.begin();
         let Some(opening) = channel.fallback(attempt) else { return Err(refused.failure) };
+        second.note_refusal(&refused.failure);
         match second.connect(opening, Some(Revision::NEWEST_HANDSHAKE), self.attended).await {
             Ok(()) => Ok(second),
             Err(again) => Err(both(&refused.failure, "and as legacy SSE,", &again.failure)),
@@ -84,7 +85,7 @@ impl Session {
         let has_handlers = self.peer.client.has_handlers(self.peer.settings());
         channel.negotiated(!self.is_stateless(), has_handlers).await;
         if self.is_stateless() {
-            self.update_listener().await;
+            _ = self.update_listener(None).await;
         } else {
             self.restore_settings().await;
         }
@@ -118,7 +119,9 @@ impl Session {
     }
 
     fn attempt_timed_out(&self) -> Failure {
+        let refusal = self.refusal.lock().take().filter(|_| self.agreement.get().is_none());
         let awaited = match (self.channel.get(), self.agreement.get()) {
+            (None, _) if refusal.is_some() => "open a legacy SSE stream",
             (None, _) => "accept a connection",
             (_, None) => "answer the handshake",
             _ => "list its tools",
@@ -127,7 +130,13 @@ impl Session {
         let message = format!(
             "timed out: the server did not {awaited} within {limit:?}; raise `connect_timeout` if it is just slow"
         );
-        self.explained(Failure::new(FailureKind::Timeout, message))
+        let timeout = self.explained(Failure::new(FailureKind::Timeout, message));
+        refusal.map_or(timeout.clone(), |refusal| both(&refusal, "then", &timeout))
+    }
+
+    /// Keeps the first way's refusal, in case the deadline cuts the next way short.
+    pub(super) fn note_refusal(&self, failure: &Failure) {
+        self.refusal.lock().get_or_insert_with(|| failure.clone());
     }
 
     /// Adds what the transport knows about a silent server, such as its last words on stderr.

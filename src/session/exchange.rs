@@ -119,7 +119,8 @@ impl Session {
         let kind = match role {
             Role::Opening => MessageKind::Opening,
             Role::Listen => MessageKind::Listen,
-            Role::Call | Role::Probe | Role::Upkeep => MessageKind::Request,
+            Role::Call => MessageKind::Call,
+            Role::Probe | Role::Upkeep => MessageKind::Request,
         };
         let message = Outgoing {
             body,

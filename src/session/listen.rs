@@ -1,49 +1,78 @@
 //! The `subscriptions/listen` stream, on which a stateless server announces changes.
 
-use std::{pin::pin, time::Duration};
+use std::{collections::BTreeSet, pin::pin, time::Duration};
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json, value::RawValue};
 use tokio::{
-    sync::Notify,
-    task::AbortHandle,
+    sync::{Mutex, mpsc},
     time::{Instant, sleep, timeout},
 };
 use tracing::debug;
 
-use super::{Session, catalog::is_unknown_method, table::Role};
-use crate::{lock::Lock, policy::Backoff, protocol::Draft};
+use super::{Session, catalog::is_unknown_method, exchange::Request, table::Role};
+use crate::{
+    error::Error,
+    policy::{Backoff, Failure, FailureKind},
+    protocol::{Draft, Progress, json, our_id},
+};
 
 const METHOD: &str = "subscriptions/listen";
+const URIS: &str = "resourceSubscriptions";
 /// A list that follows the acknowledgement misses no change, but is not held up for long by its lack.
 const ACKNOWLEDGED_WITHIN: Duration = Duration::from_secs(1);
 /// A stream that lasted this long was working, so the backoff starts again.
 const STEADY: Duration = Duration::from_secs(60);
 
+/// How a stream began: with its acknowledgement, without one, or with a refusal.
+type Start = Result<Option<Progress>, Error>;
+
+/// The task that keeps the stream open runs for as long as this receiver lives.
 #[derive(Default)]
-pub(super) struct Listener {
-    task: Lock<Option<AbortHandle>>,
-    /// The server has acknowledged a stream, or ended it.
-    pub responded: Notify,
-}
+pub(super) struct Listener(Mutex<Option<mpsc::Receiver<Start>>>);
 
 impl Session {
-    /// Listens for what the server offers and the host has subscribed to, in place of any earlier stream.
-    pub async fn update_listener(&self) {
-        let responded = self.listener.responded.notified();
-        {
-            let mut task = self.listener.task.lock();
-            let is_reopened = task.take().inspect(AbortHandle::abort).is_some();
-            let filter = self.listening_filter();
-            if filter.is_empty() {
-                return;
-            }
-            *task = self
-                .spawn(|session| async move { session.keep_listening(&filter, is_reopened).await });
+    /// Listens for what the server offers, what the host has subscribed to, and `added`.
+    ///
+    /// An earlier stream stays open until the new one is, and for good if `added` is refused.
+    pub async fn update_listener(&self, added: Option<&str>) -> Result<(), Error> {
+        let mut current = self.listener.0.lock().await;
+        let mut uris = self.peer.memory.lock().subscriptions.clone();
+        uris.extend(added.map(str::to_owned));
+        let filter = self.listening_filter(&uris);
+        if filter.is_empty() {
+            *current = None;
+            return Ok(());
         }
-        _ = timeout(ACKNOWLEDGED_WITHIN, responded).await;
+        let ((report, mut starts), is_reopened) = (mpsc::channel(1), current.is_some());
+        self.spawn(|session| async move {
+            tokio::select! {
+                biased;
+                () = report.closed() => {}
+                () = session.keep_listening(&filter, is_reopened, &report) => {}
+            }
+        });
+        let start = starts.recv().await.unwrap_or(Ok(None));
+        if let Some(uri) = added {
+            if start?.is_some_and(|acknowledged| leaves_out(acknowledged.json(), uri, uris.len())) {
+                let refusal = Failure::new(FailureKind::Rejected, "the server will not watch it");
+                return Err(Error::connection(refusal));
+            }
+            self.peer.remember_subscription(uri, true);
+        }
+        *current = Some(starts);
+        Ok(())
     }
 
-    fn listening_filter(&self) -> Map<String, Value> {
+    /// Hands an acknowledgement to the stream that it names, or else to the newest.
+    pub(super) fn acknowledged(&self, params: &RawValue) {
+        let named = json::member(params, "_meta")
+            .and_then(|meta| json::member(meta, "io.modelcontextprotocol/subscriptionId"));
+        if let Some(id) = named.map_or_else(|| self.table.newest(Role::Listen), our_id) {
+            self.table.update(id, |stream| stream.role == Role::Listen && stream.report(params));
+        }
+    }
+
+    fn listening_filter(&self, uris: &BTreeSet<String>) -> Map<String, Value> {
         let mut filter = Map::new();
         for list in ["tools", "prompts", "resources"] {
             if self
@@ -54,27 +83,35 @@ impl Session {
                 filter.insert(format!("{list}ListChanged"), true.into());
             }
         }
-        let uris = &self.peer.memory.lock().subscriptions;
         if !uris.is_empty() {
-            filter.insert("resourceSubscriptions".into(), uris.iter().cloned().collect());
+            filter.insert(URIS.into(), json!(uris));
         }
         filter
     }
 
-    async fn keep_listening(&self, filter: &Map<String, Value>, mut is_reopened: bool) {
+    async fn keep_listening(
+        &self,
+        filter: &Map<String, Value>,
+        mut is_reopened: bool,
+        starts: &mpsc::Sender<Start>,
+    ) {
         let policy = &self.peer.settings().policy;
         let first_backoff = Backoff::new(policy.initial_backoff, policy.max_backoff);
         let (mut backoff, mut draft) =
             (first_backoff, Draft::new(METHOD).with("notifications", filter));
         loop {
             let opened_at = Instant::now();
-            let responded = self.listener.responded.notified();
-            let mut stream = pin!(self.ask(self.request(METHOD, &mut draft, Role::Listen)));
-            let ended = tokio::select! {
+            let (progress, mut acknowledgements) = mpsc::channel(1);
+            let request = self.request(METHOD, &mut draft, Role::Listen);
+            let mut stream = pin!(self.ask(Request { progress: Some(progress), ..request }));
+            let (start, ended) = tokio::select! {
                 biased;
-                ended = &mut stream => Some(ended),
-                _ = timeout(ACKNOWLEDGED_WITHIN, responded) => None,
+                ended = &mut stream => (ended.clone().map(|_| None), Some(ended)),
+                first = timeout(ACKNOWLEDGED_WITHIN, acknowledgements.recv()) => {
+                    (Ok(first.ok().flatten()), None)
+                }
             };
+            _ = starts.try_send(start);
             if std::mem::replace(&mut is_reopened, true) {
                 self.tools_may_have_changed();
             }
@@ -82,7 +119,6 @@ impl Session {
                 Some(ended) => ended,
                 None => stream.await,
             };
-            self.listener.responded.notify_waiters();
             match ended {
                 Err(error) if is_unknown_method(&error) => return,
                 Err(error) => debug!("{METHOD} ended: {error}"),
@@ -95,4 +131,12 @@ impl Session {
             sleep(wait).await;
         }
     }
+}
+
+/// A server may spell a URI its own way, so one that has taken as many as were `asked` has taken all.
+fn leaves_out(acknowledgement: &RawValue, uri: &str, asked: usize) -> bool {
+    json::member(acknowledgement, "notifications").is_some_and(|filter| {
+        let taken: Vec<String> = json::field(filter, URIS).unwrap_or_default();
+        taken.len() < asked && !taken.iter().any(|taken| taken == uri)
+    })
 }

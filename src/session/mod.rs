@@ -21,7 +21,12 @@ use std::{
     sync::{Arc, OnceLock, Weak, atomic::AtomicBool},
 };
 
-use tokio::{runtime::Handle, sync::SetOnce, task::AbortHandle, time::sleep};
+use tokio::{
+    runtime::Handle,
+    sync::{Semaphore, SetOnce},
+    task::AbortHandle,
+    time::sleep,
+};
 use tracing::Instrument;
 
 pub use call::CallOptions;
@@ -49,12 +54,14 @@ pub(crate) struct Session {
     channel: SetOnce<Arc<dyn Channel>>,
     /// Set once negotiation has succeeded.
     agreement: OnceLock<negotiate::Agreement>,
+    refusal: Lock<Option<Failure>>,
     pub gate: gate::Gate,
     table: table::Table,
     catalog: Lock<catalog::Catalog>,
     listener: listen::Listener,
     /// The server's requests that are being answered, by their id as it was written.
     serving: Lock<HashMap<Box<str>, AbortHandle>>,
+    sending_answers: Semaphore,
     ignores_pings: AtomicBool,
     ended: SetOnce<Failure>,
 }
@@ -67,11 +74,13 @@ impl Session {
             runtime: Handle::current(),
             channel: SetOnce::new(),
             agreement: OnceLock::new(),
+            refusal: Lock::default(),
             gate: Default::default(),
             table: Default::default(),
             catalog: Default::default(),
             listener: Default::default(),
             serving: Default::default(),
+            sending_answers: Semaphore::new(serve::MAX_SENDING_ANSWERS),
             ignores_pings: AtomicBool::new(false),
             ended: SetOnce::new(),
         })

@@ -148,6 +148,7 @@ impl Session {
             };
             // A list of revisions that we can act on is advice, not a failure to report.
             if failure.kind() != FailureKind::NoCommonRevision {
+                self.note_refusal(&failure);
                 earlier = Some(failure);
             }
             offer = next;

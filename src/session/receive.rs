@@ -8,7 +8,7 @@ use super::{Session, table::Role};
 use crate::{
     error::Error,
     policy::Failure,
-    protocol::{Message, Notice, NoticeKind, Outcome, Progress, json, our_id, read_frame},
+    protocol::{Message, Notice, NoticeKind, Outcome, json, our_id, read_frame},
     transports::Recipient,
 };
 
@@ -23,6 +23,12 @@ impl Recipient for Weak<Session> {
 
     fn retire(&self, failure: Failure) {
         self.upgrade().inspect(|session| session.retire(failure));
+    }
+
+    fn token_changed(&self) {
+        if let Some(session) = self.upgrade().filter(|session| session.has_private_tools()) {
+            session.tools_may_have_changed();
+        }
     }
 
     fn is_awaited(&self) -> bool {
@@ -68,8 +74,8 @@ impl Session {
             (_, "notifications/cancelled", Some(params)) => {
                 return self.cancelled_by_server(params);
             }
-            (_, "notifications/subscriptions/acknowledged", _) => {
-                return self.listener.responded.notify_waiters();
+            (_, "notifications/subscriptions/acknowledged", params) => {
+                return self.acknowledged(params.unwrap_or(RawValue::NULL));
             }
             _ => {}
         }
@@ -83,9 +89,7 @@ impl Session {
         let now = self.peer.context.clock.read().soft;
         self.table.update(id, |request| {
             request.progressed_at = Some(now);
-            if let Some(Ok(slot)) = request.progress.as_ref().map(|queue| queue.try_reserve()) {
-                slot.send(Progress(json::owned_line(params)));
-            }
+            request.report(params)
         });
     }
 

@@ -23,6 +23,8 @@ use crate::{
 
 /// Answers that wait for a server to read them. Further requests, pings too, get none.
 const MAX_OPEN_REQUESTS: usize = 4096;
+/// On HTTP/1 each takes a socket, which a flood of pings must not use up.
+pub(super) const MAX_SENDING_ANSWERS: usize = 32;
 /// Each open request keeps its id.
 const MAX_ID_BYTES: usize = 1024;
 const RATE_WINDOW: Duration = Duration::from_secs(60);
@@ -49,7 +51,7 @@ impl Session {
             let serving = self.serving.lock();
             serving.len() >= MAX_OPEN_REQUESTS || serving.contains_key(id.get())
         };
-        if is_full || id.get().len() > MAX_ID_BYTES || self.is_stateless_http(self.revision()) {
+        if is_full || id.get().len() > MAX_ID_BYTES || self.is_stateless() {
             return debug!("a request from the server is left unanswered");
         }
         let plan = self.plan(method, || params.map_or(Some(Value::Null), json::parse));
@@ -60,7 +62,10 @@ impl Session {
             let key = Box::clone(&key);
             async move {
                 let outcome = session.carry_out(plan).await;
-                let send = session.send_one_way(session.one_way(response(&id, &outcome)));
+                let send = async {
+                    let _turn = session.sending_answers.acquire().await;
+                    session.send_one_way(session.one_way(response(&id, &outcome))).await
+                };
                 _ = timeout(session.peer.settings().timeout, send).await;
                 session.serving.lock().remove(&key);
             }
@@ -130,6 +135,11 @@ impl Session {
         let limits = self.peer.settings().sampling;
         let params =
             params.as_object_mut().ok_or_else(|| invalid("the parameters are not an object"))?;
+        let declared = self.peer.client.capabilities.get("sampling").and_then(|it| it.get("tools"));
+        let is_given = |key| params.get(key).is_some_and(|value| !value.is_null());
+        if declared.is_none() && (is_given("tools") || is_given("toolChoice")) {
+            return Err(invalid("the host has not declared sampling with tools"));
+        }
         let asked = params.get("maxTokens").and_then(Value::as_f64);
         if asked.is_none_or(|asked| !(0.0..=f64::from(limits.max_tokens_cap)).contains(&asked)) {
             params.insert("maxTokens".into(), limits.max_tokens_cap.into());

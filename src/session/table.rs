@@ -5,7 +5,13 @@ use std::{collections::BTreeMap, time::Duration};
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::{error::Error, lock::Lock, policy::Failure, protocol::Progress, transports::Ticket};
+use crate::{
+    error::Error,
+    lock::Lock,
+    policy::Failure,
+    protocol::{Progress, json},
+    transports::Ticket,
+};
 
 /// Timeouts in a row, with no word from the server, after which it counts as hung.
 pub(super) const STRIKES: u32 = 3;
@@ -31,6 +37,14 @@ pub(super) struct Pending {
     pub progress: Option<mpsc::Sender<Progress>>,
     /// On the soft dial of the server's clock.
     pub progressed_at: Option<Duration>,
+}
+
+impl Pending {
+    /// Passes on a notice about this request, if its sender wants one and has room for it.
+    pub fn report(&self, params: &RawValue) -> bool {
+        let slot = self.progress.as_ref().and_then(|queue| queue.try_reserve().ok());
+        slot.map(|slot| slot.send(Progress(json::owned_line(params)))).is_some()
+    }
 }
 
 #[derive(Default)]
@@ -66,6 +80,10 @@ impl Table {
 
     pub fn update<T>(&self, id: u64, change: impl FnOnce(&mut Pending) -> T) -> Option<T> {
         self.0.lock().pending.get_mut(&id).map(change)
+    }
+
+    pub fn newest(&self, role: Role) -> Option<u64> {
+        self.0.lock().pending.iter().rfind(|(_, request)| request.role == role).map(|(id, _)| *id)
     }
 
     /// Whether a request with a deadline is waiting.

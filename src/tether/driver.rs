@@ -17,7 +17,7 @@ use super::{
     view::Access,
 };
 use crate::{
-    policy::{Failure, FailureKind, Phase},
+    policy::{Class, Failure, FailureKind, Phase, classify},
     session::{Establishing, Session},
     states::{Connecting, Degraded, Parked, Recycled, Setback, State, Status, Stopped},
     transports::Connector,
@@ -194,7 +194,18 @@ impl Driver {
         }
     }
 
-    async fn parked(&self, mut state: Parked) -> Current {
+    async fn parked(&self, state: Parked) -> Current {
+        let is_final = |failure: &Failure| classify(failure, Phase::Reconnect) != Class::Transient;
+        let cause = state.status().failure().cloned().filter(is_final);
+        let mut woken = pin!(self.stay_parked(state));
+        tokio::select! {
+            biased;
+            next = &mut woken => next,
+            () = if_any(cause.map(|cause| self.remains.give_up(cause))) => woken.await,
+        }
+    }
+
+    async fn stay_parked(&self, mut state: Parked) -> Current {
         Current::Connecting(loop {
             match self.cue(Some(state.probe_at())).await {
                 Cue::Stop => return Current::Stopped(state.stop(now())),

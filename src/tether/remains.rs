@@ -5,13 +5,18 @@ use std::{
     time::Duration,
 };
 
-use tokio::{task::JoinSet, time::timeout};
+use tokio::{
+    task::JoinSet,
+    time::{sleep, timeout},
+};
 use tracing::Instrument;
 
 use crate::{policy::Failure, session::Session};
 
 /// Leaves a second of the ten that a shutdown may take.
 const CLOSED_WITHIN: Duration = Duration::from_secs(9);
+/// A response that is on its way still says whether its call ran.
+const LAST_RESPONSES: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub(super) struct Remains {
@@ -38,6 +43,14 @@ impl Remains {
     /// Cancel safe.
     pub async fn closed(&mut self) {
         while self.closing.join_next().await.is_some() {}
+    }
+
+    /// Fails the requests that were left to finish, once those that met the same refusal have.
+    pub async fn give_up(&self, failure: Failure) {
+        if self.sessions.iter().any(|session| session.strong_count() > 0) {
+            sleep(LAST_RESPONSES).await;
+            self.fail_open_requests(&failure);
+        }
     }
 
     pub fn fail_open_requests(&self, failure: &Failure) {

@@ -305,13 +305,12 @@ impl Tether {
         subscribed: bool,
     ) -> Result<(), Error> {
         let (session, deadline) = self.session().await?;
-        if !session.is_stateless() {
-            self.send(method, Draft::new(method).with("uri", uri), deadline).await?;
-        }
-        self.shared().peer.remember_subscription(uri, subscribed);
         if session.is_stateless() {
-            session.update_listener().await;
+            let update = session.update_listener(Some(uri).filter(|_| subscribed));
+            return session.before(&deadline, update).await;
         }
+        self.send(method, Draft::new(method).with("uri", uri), deadline).await?;
+        self.shared().peer.remember_subscription(uri, subscribed);
         Ok(())
     }
 }

@@ -13,6 +13,9 @@ pub(crate) trait Recipient: Send + Sync {
     fn deliver(&self, frame: &[u8]) -> bool;
     fn lost(&self, failure: Failure);
     fn retire(&self, failure: Failure);
+    /// Requests carry another token from now on.
+    #[cfg_attr(not(feature = "oauth"), allow(dead_code))]
+    fn token_changed(&self) {}
     /// Whether a request is waiting for its reply.
     #[cfg_attr(not(feature = "http"), allow(dead_code))]
     fn is_awaited(&self) -> bool;

@@ -34,7 +34,9 @@ pub struct Outgoing {
 pub(crate) enum MessageKind {
     /// `initialize` or `server/discover`, as part of an attempt.
     Opening,
-    /// Any other request. Its sender has a deadline.
+    /// A host's request. Its sender has a deadline.
+    Call,
+    /// A request of our own, with a deadline too.
     Request,
     /// `subscriptions/listen`, which has no deadline.
     Listen,

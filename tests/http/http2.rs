@@ -15,7 +15,7 @@ use serde_json::json;
 use tokio::task::JoinSet;
 
 use crate::{
-    assert_works, connect, server,
+    assert_works, connect, eventually, server,
     site::{Listener, Seen},
     tls::{Authority, Front, acceptor},
 };
@@ -112,9 +112,7 @@ async fn a_call_that_the_server_took_before_its_goodbye_is_not_repeated() {
                 h2::server::handshake(accepting.await?).await.map_err(io::Error::other)?;
             let mut unanswered = Vec::new();
             while let Some(Ok((request, respond))) = connection.accept().await {
-                let length =
-                    request.headers().get("content-length").map_or(0, |digits| digits.len());
-                if length < 5 {
+                if !is_long(&request) {
                     tokio::spawn(answer(request.into_body(), respond, Arc::default()));
                     continue;
                 }
@@ -128,8 +126,51 @@ async fn a_call_that_the_server_took_before_its_goodbye_is_not_repeated() {
     .await;
     let url = format!("https://localhost:{}", listener.address.port());
     let tether = connect(ca.trusted_by(server(url))).await;
-    // The server knows this call by the five digits of its length.
     let error = tether.call_tool("act", json!({ "text": "x".repeat(10_000) })).await.unwrap_err();
     assert_eq!((error.delivery(), taken.load(SeqCst)), (Delivery::Unknown, 1), "{error}");
     assert_works(&tether).await;
+}
+
+#[tokio::test]
+async fn a_notification_overtakes_calls_that_hold_every_stream() {
+    let ca = Authority::new("ca");
+    let acceptor = acceptor(&ca.issue("localhost"), None, "h2");
+    let taken = Arc::new(AtomicUsize::new(0));
+    let counted = taken.clone();
+    let listener = Listener::start(move |stream, _| {
+        let (accepting, taken) = (acceptor.accept(stream), counted.clone());
+        async move {
+            let handshake =
+                h2::server::Builder::new().max_concurrent_streams(2).handshake(accepting.await?);
+            let mut connection = handshake.await.map_err(io::Error::other)?;
+            let mut unanswered = Vec::new();
+            while let Some(Ok((request, respond))) = connection.accept().await {
+                if is_long(&request) {
+                    taken.fetch_add(1, SeqCst);
+                    unanswered.push((request, respond));
+                } else {
+                    tokio::spawn(answer(request.into_body(), respond, Arc::default()));
+                }
+            }
+            Ok(())
+        }
+    })
+    .await;
+    let url = format!("https://localhost:{}", listener.address.port());
+    let tether = connect(ca.trusted_by(server(url))).await;
+    let long_call = || tether.call_tool("act", json!({ "text": "x".repeat(10_000) }));
+    let notify = async {
+        eventually("both calls", || taken.load(SeqCst) == 2).await;
+        tether.notify("notifications/roots/list_changed", ()).await
+    };
+    tokio::select! {
+        biased;
+        _ = async { tokio::join!(long_call(), long_call()) } => panic!("the calls ended first"),
+        sent = notify => sent.unwrap(),
+    }
+}
+
+/// The servers above know a call by the five digits of its length.
+fn is_long(request: &http::Request<RecvStream>) -> bool {
+    request.headers().get("content-length").is_some_and(|digits| digits.len() >= 5)
 }

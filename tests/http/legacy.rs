@@ -160,3 +160,12 @@ async fn an_expired_endpoint_costs_neither_a_new_call_nor_an_open_one() {
     };
     tokio::join!(call(&tether, "slow"), expire).0.unwrap();
 }
+
+#[tokio::test]
+async fn a_fallback_that_times_out_still_reports_the_first_refusal() {
+    let (site, _) = legacy(|seen, _| (seen.verb == "GET").then(Answer::stream)).await;
+    let failure = refusal(server(site.url()).connect_timeout(Duration::from_secs(2))).await;
+    for words in ["HTTP 405", "legacy SSE"] {
+        assert_says(&failure, FailureKind::Timeout, words);
+    }
+}

@@ -100,7 +100,7 @@ async fn a_refusal_fails_one_call_and_says_whether_it_may_have_run() {
 
 #[tokio::test]
 async fn an_error_with_our_id_is_an_answer_whatever_the_status() {
-    for (status, as_event) in [(400, false), (422, true), (500, false)] {
+    for (status, as_event) in [(400, false), (403, false), (422, true), (500, false)] {
         let site = Site::except("act", move |seen| match as_event {
             true => Answer::chunked(status, "text/event-stream").event(&seen.error(-7)).end(),
             false => Answer::json(status, &seen.error(-7)),
@@ -162,4 +162,34 @@ async fn an_endless_error_body_is_cut_to_300_characters() {
     let failure = refusal(server(site.url())).await;
     assert_says(&failure, FailureKind::Status(503), "HTTP 503");
     assert_eq!(failure.to_string().matches('é').count(), 300);
+}
+
+#[tokio::test]
+async fn a_403_in_an_attempt_keeps_its_status_even_if_the_body_has_our_id() {
+    let site = Site::except("tools/list", |seen| Answer::json(403, &seen.error(-7))).await;
+    assert_says(&refusal(server(site.url())).await, FailureKind::Status(403), "403");
+}
+
+#[tokio::test]
+async fn an_open_request_does_not_outlive_a_refusal_that_parks_the_server() {
+    let site = Site::start(|seen| match seen.name() {
+        "act" => Answer::default(),
+        "echo" => Answer::status(401),
+        _ => seen.standard(),
+    })
+    .await;
+    let tether = connect(server(site.url()).header("authorization", "a key")).await;
+    let refused = async {
+        eventually("the open call", || site.count("act") == 1).await;
+        call(&tether, "echo").await.unwrap_err().delivery()
+    };
+    let open = assert_fails(&tether, Delivery::Unknown, FailureKind::Status(401));
+    assert_eq!(tokio::join!(open, refused).1, Delivery::NotRun);
+}
+
+#[tokio::test]
+async fn a_value_in_the_query_does_not_garble_the_url_in_an_error() {
+    let site = Site::start(|_| Answer::status(500)).await;
+    let failure = refusal(server(site.url() + "?transport=http")).await;
+    assert_says(&failure, FailureKind::Status(500), &site.url());
 }

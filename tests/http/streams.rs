@@ -208,3 +208,31 @@ async fn the_refusal_of_our_response_is_not_taken_for_the_reply_to_a_call_with_t
     call(&connect(server(site.url())).await, "act").await.unwrap();
     assert_eq!(site.count("POST"), 1);
 }
+
+#[tokio::test]
+async fn a_get_stream_that_has_worked_outlasts_a_passing_refusal() {
+    for status in [409, 429, 502] {
+        let site = Site::except("GET", move |seen| match seen.repeats {
+            0 => Answer::stream().end(),
+            1 => Answer::status(status),
+            _ => Answer::stream(),
+        })
+        .await;
+        let _tether = connect(server(site.url())).await;
+        eventually("a third GET", || site.count("GET") == 3).await;
+        assert_eq!(site.count("initialize"), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_flood_of_pings_takes_a_bounded_number_of_connections() {
+    let ping = |id| format!("data: {}\n\n", json!({ "id": id, "method": "ping" }));
+    let site = Site::except("GET", move |_| {
+        Answer::stream().chunk(&(0..500).map(ping).collect::<String>())
+    })
+    .await;
+    let _tether = connect(server(site.url())).await;
+    eventually("every answer", || site.count("POST") == 500).await;
+    let connections = site.journal().iter().map(|seen| seen.connection).max().unwrap();
+    assert!(connections < 100, "{connections}");
+}

@@ -178,25 +178,38 @@ async fn a_server_that_announces_a_change_with_every_list_causes_no_hot_loop() {
 
 #[tokio::test(start_paused = true)]
 async fn a_failed_refresh_keeps_the_old_list_and_the_session() {
-    for failure in
-        [Script::new().error(-32603, "busy"), Script::new().result(json!("junk")), Script::new()]
-    {
+    for failure in [
+        Script::new().error(-32603, "busy"),
+        Script::new().result(json!("junk")),
+        Script::new().result(json!({ "resultType": "pending" })),
+        Script::new(),
+    ] {
         let mock = mock();
         let rig = Rig::connect(mock.server()).await;
         mock.on("tools/list", move |_| failure.clone()).play(changed()).await;
         sleep(secs(400)).await;
         assert_eq!((rig.tool_names().len(), mock.sessions()), (5, 1));
+        assert!(count(&mock, "tools/list") < 25, "{}", count(&mock, "tools/list"));
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_last_change_is_not_missed_when_its_refresh_fails_once() {
+async fn the_last_change_is_not_missed_however_often_its_refresh_fails() {
     let mock = Mock::new().on("tools/list", |list| match list.nth() {
-        2 => Script::new().error(-32603, "busy"),
+        2..15 => Script::new().error(-32603, "busy"),
         _ => behave(list),
     });
     let rig = Rig::connect(mock.server()).await;
     mock.tools([tool("new")]).play(changed()).await;
     sleep(secs(400)).await;
     assert_eq!(rig.tool_names(), ["new"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn listing_stops_after_a_hundred_thousand_items() {
+    let page = json!({ "prompts": vec![0; 100_001], "nextCursor": "more" });
+    let mock = mock().on("prompts/list", answer(page));
+    let rig = Rig::connect(mock.server()).await;
+    assert_eq!(rig.tether.list_prompts().await.unwrap().len(), 100_000);
+    assert_eq!(count(&mock, "prompts/list"), 1);
 }

@@ -240,3 +240,15 @@ async fn timeouts_run_on_during_sampling() {
     mock.tool("think", |_| Script::new().ask(SAMPLE, json!({})));
     assert_took(timed(rig.call("think")).await.1, 10);
 }
+
+#[tokio::test(start_paused = true)]
+async fn sampling_with_tools_needs_the_hosts_declaration() {
+    let host = || Host::default().on_sampling(mirror);
+    for key in ["tools", "toolChoice"] {
+        let (mock, _rig) = connected(host(), |server| server).await;
+        assert_eq!(ask(&mock, SAMPLE, json!({ key: [] })).await["error"]["code"], -32602);
+    }
+    let declared = host().capability("sampling", json!({ "tools": {} }));
+    let (mock, _rig) = connected(declared, |server| server).await;
+    assert!(ask(&mock, SAMPLE, json!({ "tools": [] })).await["result"].is_object());
+}

@@ -182,3 +182,11 @@ async fn a_malformed_handshake_is_transient() {
         assert_eq!(rig.waits_until_parked().await.len(), 3, "{result}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_is_still_reported_when_the_second_opening_times_out() {
+    let mock = mock().on("initialize", refuse(-32000, "no API key")).on("server/discover", hang);
+    let status = Rig::spawn(mock.server()).until(Degraded).await;
+    let reason = status.reason().unwrap();
+    assert!(reason.contains("no API key") && reason.contains("timed out"), "{reason}");
+}

@@ -232,3 +232,50 @@ async fn a_time_to_live_is_not_a_polling_interval_but_a_stale_list_is_fetched_wh
     assert_eq!(count(&mock, "tools/list"), 1);
     assert_eq!(rig.tether.list_tools().await.unwrap()[0].name(), "2");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_subscription_that_is_refused_or_left_out_fails_and_spares_the_open_stream() {
+    let without_it = json!({ "notifications": { "toolsListChanged": true } });
+    for refusal in [
+        Script::new().error(-32602, "no such resource"),
+        Script::new().notify("notifications/subscriptions/acknowledged", without_it),
+    ] {
+        let mock = modern().on(LISTEN, move |listen| match listen.nth() {
+            2 => refusal.clone(),
+            _ => behave(listen),
+        });
+        let rig = Rig::connect(server(&mock)).await;
+        rig.tether.subscribe("test://bad").await.unwrap_err();
+        sleep(secs(100)).await;
+        let (listens, cancelled) =
+            (mock.received(LISTEN), mock.received("notifications/cancelled"));
+        assert_eq!(listens.len(), 2);
+        assert!(cancelled.iter().all(|notice| notice.params()["requestId"] != *listens[0].id()));
+
+        rig.tether.subscribe("test://good").await.unwrap();
+        let filter = seen(&mock, LISTEN, 3).await.params()["notifications"].clone();
+        assert_eq!(filter["resourceSubscriptions"], json!(["test://good"]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_old_stream_is_closed_only_when_the_new_one_is_acknowledged() {
+    let mock = modern().on(LISTEN, |_| Script::new().delay(secs(1) / 2).standard());
+    let rig = Rig::connect(server(&mock)).await;
+    let meanwhile = async {
+        sleep(secs(1) / 4).await;
+        (count(&mock, LISTEN), count(&mock, "notifications/cancelled"))
+    };
+    let (subscribed, counts) = tokio::join!(rig.tether.subscribe("test://a"), meanwhile);
+    settle().await;
+    assert_eq!((subscribed.is_ok(), counts), (true, (2, 0)));
+    assert_eq!(count(&mock, "notifications/cancelled"), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_from_the_server_gets_no_response() {
+    let mock = modern().tool("ask", |_| Script::new().ask("ping", json!({})));
+    let rig = Rig::connect(server(&mock)).await;
+    let _call = rig.start("ask").await;
+    assert_eq!((count(&mock, "tools/call"), count(&mock, "RESPONSE")), (1, 0));
+}

@@ -95,7 +95,10 @@ impl Link {
                 &mut tries,
             );
             match Box::pin(mending).await {
-                Ok(Verdict::Mended) => response.body.discard(),
+                Ok(Verdict::Mended) => {
+                    response.body.discard();
+                    self.attempt.inbox.0.token_changed();
+                }
                 Ok(Verdict::NotOurs) => return Ok(response),
                 Err(failure) if is_page => return Err(confined(failure, status)),
                 Err(failure) => {

@@ -121,7 +121,7 @@ async fn open_stream(link: &Link, choice: Choice) -> Result<Response, Failure> {
     let headers = link::for_stream(link.post_headers(Revision::NEWEST_HANDSHAKE));
     let may_be_a_page = choice != Choice::Fallback { speaks_json_rpc: true };
     let errand =
-        Errand { ticket: None, attended: link.attempt.attended, is_opening: may_be_a_page };
+        Errand { attended: link.attempt.attended, is_opening: may_be_a_page, ..Errand::default() };
     let response = link.send(Request::get(&link.url).headers(&headers), errand).await?;
     if !response.status.is_success() {
         return Err(Refusal::read(link, response).await.failure(link));

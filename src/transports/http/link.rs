@@ -35,6 +35,8 @@ pub(super) struct Link {
     pub attempt: Attempt,
     pub configured: HeaderMap,
     client: Client,
+    /// For requests that must not queue behind the others.
+    overtaking: Client,
     retired_by: OnceLock<Failure>,
     /// Counts the pings that ask whether the session has expired, and lets one out at a time.
     pub expiry_checks: tokio::sync::Mutex<u64>,
@@ -52,12 +54,19 @@ pub(super) struct Errand<'a> {
     pub attended: bool,
     /// It is the first of its session, which a login page may answer.
     pub is_opening: bool,
+    /// Open requests may be waiting for it, and may hold every stream that HTTP/2 allows them.
+    pub overtakes: bool,
 }
 
 impl<'a> Errand<'a> {
     pub fn of(message: &'a Outgoing) -> Self {
         let is_opening = message.kind == MessageKind::Opening;
-        Self { ticket: Some(&message.ticket), attended: message.attended, is_opening }
+        Self {
+            ticket: Some(&message.ticket),
+            attended: message.attended,
+            is_opening,
+            overtakes: false,
+        }
     }
 }
 
@@ -77,6 +86,7 @@ impl Link {
             identity,
             attempt,
             configured: inputs.headers,
+            overtaking: client.apart(),
             client,
             retired_by: OnceLock::new(),
             expiry_checks: tokio::sync::Mutex::default(),
@@ -142,7 +152,8 @@ impl Link {
         if let Some(ticket) = errand.ticket.filter(|ticket| !ticket.is_claimed()) {
             request = request.watched(ticket);
         }
-        self.client.send(request).await.map_err(|error| self.remote.scrubbed(error))
+        let client = if errand.overtakes { &self.overtaking } else { &self.client };
+        client.send(request).await.map_err(|error| self.remote.scrubbed(error))
     }
 
     /// The failure of a response's body.

@@ -33,6 +33,7 @@ pub(super) async fn listen(link: Arc<Link>, headers: Arc<HeaderMap>, answered: w
         // Boxed, so that an idle server's task does not keep the room that a request needs.
         let opened = Box::pin(open(&link, &headers, resume_point)).await;
         answered.send_replace(());
+        let mut asked = Duration::ZERO;
         match opened {
             Ok(response) if is_stream(&response) => {
                 let events = match &mut events {
@@ -43,8 +44,18 @@ pub(super) async fn listen(link: Arc<Link>, headers: Arc<HeaderMap>, answered: w
                     backoff = Backoff::new(FIRST_WAIT, LONGEST_WAIT);
                 }
             }
+            Ok(response) if events.is_some() => {
+                let Some(wait) = Box::pin(may_pass(&link, &headers, response)).await else {
+                    return;
+                };
+                asked = wait;
+            }
             Ok(response) => {
-                return Box::pin(give_up(&link, &headers, response, events.is_some())).await;
+                tracing::debug!(
+                    status = response.status.as_u16(),
+                    "the server offers no GET stream"
+                );
+                return response.body.discard();
             }
             Err(failure) if link::is_failure_to_connect(&failure) => return link.judge(&failure),
             Err(failure)
@@ -57,9 +68,9 @@ pub(super) async fn listen(link: Arc<Link>, headers: Arc<HeaderMap>, answered: w
             }
             Err(failure) => return tracing::debug!(%failure, "gave up the GET stream"),
         }
-        let asked = events.as_ref().and_then(EventStream::retry).unwrap_or_default();
+        let retry = events.as_ref().and_then(EventStream::retry).unwrap_or_default();
         let wait = backoff.advance(&mut rand::rng());
-        sleep(wait.max(asked)).await;
+        sleep(wait.max(retry).max(asked)).await;
     }
 }
 
@@ -99,16 +110,22 @@ async fn deliver_all(link: &Link, events: &mut EventStream) -> bool {
     has_delivered
 }
 
-/// A server that refuses a stream which it once gave has often been restarted. Finding that out now
-/// brings its notices back sooner than the next call would.
-async fn give_up(link: &Link, headers: &HeaderMap, response: Response, was_open: bool) {
-    tracing::debug!(status = response.status.as_u16(), "the server offers no GET stream");
-    if !was_open || !headers.contains_key(SESSION_ID) || !refusal::may_mean_expiry(response.status)
-    {
-        return response.body.discard();
+/// Judges the refusal of a stream that the server once gave, and says how long to wait if it may pass.
+///
+/// Often the server has been restarted. Finding that out now brings its notices back sooner than the
+/// next call would.
+async fn may_pass(link: &Link, headers: &HeaderMap, response: Response) -> Option<Duration> {
+    let (status, wait) = (response.status, response.retry_after().unwrap_or_default());
+    tracing::debug!(status = status.as_u16(), "the GET stream was not reopened");
+    if headers.contains_key(SESSION_ID) && refusal::may_mean_expiry(status) {
+        let refusal = Refusal::read(link, response).await;
+        if refusal::refuses_a_ping(link, Session { url: &link.url, headers }).await {
+            link.judge(&refusal.expiry(link));
+            return None;
+        }
+    } else {
+        response.body.discard();
     }
-    let refusal = Refusal::read(link, response).await;
-    if refusal::refuses_a_ping(link, Session { url: &link.url, headers }).await {
-        link.judge(&refusal.expiry(link));
-    }
+    // 409 comes from a server that has not yet noticed the end of the last stream.
+    matches!(status.as_u16(), 408 | 409 | 429 | 500 | 502..).then_some(wait)
 }

@@ -67,8 +67,10 @@ impl Refusal {
         }
         let status = self.status.as_u16();
         let is_throttle = status == 429 || (status == 503 && self.retry_after.is_some());
+        // A 403 to anything but a call must keep its status, which parks the server in an attempt.
+        let is_denial = status == 401 || (status == 403 && message.kind != MessageKind::Call);
         // The refusal of our response repeats the server's id, which one of our calls may have too.
-        if message.kind != MessageKind::OneWay && !is_throttle && !matches!(status, 401 | 403) {
+        if message.kind != MessageKind::OneWay && !is_throttle && !is_denial {
             link.attempt.inbox.deliver(&self.body);
         }
         if message.ticket.is_answered() { Ok(()) } else { Err(self.failure(link)) }

@@ -97,7 +97,7 @@ impl Streamable {
                 self.welcomed(message.revision, &response)?;
                 headers = self.headers(message.revision);
             }
-            MessageKind::Request | MessageKind::Listen => {}
+            MessageKind::Call | MessageKind::Request | MessageKind::Listen => {}
         }
         // Against the specification, some servers reply on the `GET` stream. Such a reply
         // ends this wait by dropping it.
@@ -118,7 +118,9 @@ impl Streamable {
             })?;
             request = request.header(name, value);
         }
-        self.link.send(request, Errand::of(message)).await
+        let overtakes =
+            message.kind == MessageKind::OneWay && self.link.attempt.inbox.0.is_awaited();
+        self.link.send(request, Errand { overtakes, ..Errand::of(message) }).await
     }
 
     async fn exchange_without_deadline(
