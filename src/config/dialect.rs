@@ -66,7 +66,7 @@ impl Dialect {
     ];
 
     /// The name that [`FromStr`] reads, such as `claude-code`.
-    pub fn name(self) -> &'static str {
+    pub const fn as_str(self) -> &'static str {
         match self {
             Self::ClaudeDesktop => "claude-desktop",
             Self::ClaudeCode => "claude-code",
@@ -131,7 +131,7 @@ fn folder_and_name(path: &Path) -> (String, String) {
 
 impl fmt::Display for Dialect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+        f.write_str(self.as_str())
     }
 }
 
@@ -143,7 +143,7 @@ impl FromStr for Dialect {
         let letters = |name: &str| name.to_lowercase().replace([' ', '-', '_'], "");
         let wanted = letters(name);
         let wanted = wanted.strip_suffix("cli").unwrap_or(&wanted);
-        let found = Self::ALL.iter().find(|dialect| letters(dialect.name()) == wanted);
+        let found = Self::ALL.iter().find(|dialect| letters(dialect.as_str()) == wanted);
         found.copied().ok_or_else(|| UnknownDialect { name: name.to_owned() })
     }
 }
@@ -156,7 +156,7 @@ pub struct UnknownDialect {
 
 impl fmt::Display for UnknownDialect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<_> = Dialect::ALL.iter().map(|dialect| dialect.name()).collect();
+        let names: Vec<_> = Dialect::ALL.iter().map(|dialect| dialect.as_str()).collect();
         write!(f, "unknown host {}; use one of {}", quoted(&self.name), names.join(", "))
     }
 }

@@ -108,8 +108,7 @@ impl Config {
         self.entries.iter().find(|entry| entry.name == name)
     }
 
-    /// The [entries](Self::entries), by value.
-    pub fn into_entries(self) -> Vec<Entry> {
+    pub(crate) fn into_entries(self) -> Vec<Entry> {
         self.entries
     }
 
@@ -158,8 +157,7 @@ impl Entry {
         self.server.as_ref()
     }
 
-    /// The name and the server, by value.
-    pub fn into_parts(self) -> (String, Result<Server, ConfigError>) {
+    pub(crate) fn into_parts(self) -> (String, Result<Server, ConfigError>) {
         (self.name, self.server)
     }
 }

@@ -173,13 +173,13 @@ impl Fleet {
         options: CallOptions,
     ) -> Result<ToolResult, Error> {
         if let Some((server, tool)) = names::read_plain(name) {
-            return self.call_server_tool(server, tool, arguments, options).await;
+            return self.call_server_tool_with(server, tool, arguments, options).await;
         }
         let Some(entry) = self.0.bulletin.hashed(name) else {
             let message = format!("the catalog has no tool `{}`", shortened(name, NAME_SHOWN));
             return Err(Error::new(ErrorKind::UnknownTool, message));
         };
-        self.call_server_tool(entry.server(), entry.tool().name(), arguments, options).await
+        self.call_server_tool_with(entry.server(), entry.tool().name(), arguments, options).await
     }
 
     /// Calls a tool by its server's name and the server's own name for it.
@@ -191,6 +191,22 @@ impl Fleet {
     /// If there is no such server, it is disabled or invalid, or a filter hides the tool, and as
     /// [`Tether::call_tool`](crate::Tether::call_tool).
     pub async fn call_server_tool(
+        &self,
+        server: &str,
+        tool: &str,
+        arguments: impl Serialize,
+    ) -> Result<ToolResult, Error> {
+        self.call_server_tool_with(server, tool, arguments, CallOptions::new()).await
+    }
+
+    /// [`call_server_tool`](Self::call_server_tool) with its own timeout, `_meta` or progress callback.
+    ///
+    /// Dropping the future cancels the call at the server, which may still have run it.
+    ///
+    /// # Errors
+    ///
+    /// As `call_server_tool`.
+    pub async fn call_server_tool_with(
         &self,
         server: &str,
         tool: &str,

@@ -1,18 +1,18 @@
 //! One sending of a host's call: its timeout, its progress, and the rounds that a server may ask for.
 
-use std::{borrow::Cow, fmt, future::pending, sync::Arc, time::Duration};
+use std::{borrow::Cow, future::pending};
 
 use serde_json::{Map, Value, value::RawValue};
 use tokio::{sync::mpsc, time::sleep};
 
 use super::{
-    Deadline, Session,
+    CallOptions, Deadline, Session,
     exchange::Request,
     table::{Reply, Role, STRIKES},
 };
 use crate::{
     error::{Delivery, Error, ErrorKind},
-    policy::{Failure, FailureKind, LONGEST},
+    policy::{Failure, FailureKind},
     protocol::{Draft, Progress, RpcError, header_value, json, members_of},
     transports::Ticket,
 };
@@ -21,57 +21,6 @@ use crate::{
 const MAX_ROUNDS: usize = 16;
 /// Reports that a slow callback has not taken yet. Later ones still restart the timeout.
 const MAX_QUEUED_PROGRESS: usize = 1024;
-
-/// How one call differs from the server's defaults.
-#[derive(Clone, Default)]
-#[must_use]
-pub struct CallOptions {
-    timeout: Option<Duration>,
-    meta: Map<String, Value>,
-    on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
-    repeatable: bool,
-}
-
-impl CallOptions {
-    /// The server's defaults.
-    pub fn new() -> Self {
-        Self::default()
-    }
-
-    /// Replaces the server's `timeout`.
-    pub fn timeout(self, limit: Duration) -> Self {
-        Self { timeout: Some(limit.min(LONGEST)), ..self }
-    }
-
-    /// Adds a member to the request's `_meta`. Members that the protocol sets itself win.
-    pub fn meta(mut self, key: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.meta.insert(key.into(), value.into());
-        self
-    }
-
-    /// Receives the server's progress reports, in the task that awaits the call.
-    pub fn on_progress(self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        Self { on_progress: Some(Arc::new(report)), ..self }
-    }
-
-    /// Says that running the call twice does no harm, so it may go out again after a crash or a cut.
-    pub fn repeatable(self, repeatable: bool) -> Self {
-        Self { repeatable, ..self }
-    }
-
-    pub(crate) fn timeout_or(&self, default: Duration) -> Duration {
-        self.timeout.unwrap_or(default)
-    }
-}
-
-impl fmt::Debug for CallOptions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CallOptions")
-            .field("timeout", &self.timeout)
-            .field("repeatable", &self.repeatable)
-            .finish_non_exhaustive()
-    }
-}
 
 /// What a call is about, beyond its method.
 #[derive(Clone, Copy, Debug)]

@@ -10,6 +10,7 @@ mod handlers;
 mod info;
 mod listen;
 mod negotiate;
+mod options;
 mod peer;
 mod probe;
 mod receive;
@@ -29,7 +30,6 @@ use tokio::{
 };
 use tracing::Instrument;
 
-pub use call::CallOptions;
 pub(crate) use call::{Call, Subject};
 pub(crate) use deadline::Deadline;
 pub(crate) use establish::Establishing;
@@ -37,6 +37,7 @@ pub(crate) use gate::{Activity, Permit};
 pub use handlers::{Cancellation, ServerRequest};
 pub(crate) use handlers::{Client, Handler};
 pub use info::ServerInfo;
+pub use options::CallOptions;
 pub(crate) use peer::{Audience, Peer};
 
 use crate::{

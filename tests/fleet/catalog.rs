@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcp_tether::{
-    CallOptions, Delivery, ErrorKind, Policy, State,
+    Delivery, ErrorKind, Policy, State,
     testkit::{Mock, Script},
 };
 use serde_json::json;
@@ -51,7 +51,7 @@ async fn a_hidden_tool_is_never_published_and_never_called() {
     assert_eq!(fleet.member("a").unwrap().tools().len(), 1);
     assert_eq!(heard(&mut fleet.events()), ["a [read_file]", "a connected", "none connected"]);
     for tool in ["read_secret", "write_file"] {
-        let by_pair = fleet.call_server_tool("a", tool, json!({}), CallOptions::new()).await;
+        let by_pair = fleet.call_server_tool("a", tool, json!({})).await;
         let by_name = call(&fleet, &format!("mcp__a__{tool}")).await;
         for error in [by_pair.unwrap_err(), by_name.unwrap_err()] {
             assert_eq!(

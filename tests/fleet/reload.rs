@@ -2,7 +2,7 @@
 
 use std::{fs, time::Duration};
 
-use mcp_tether::{CallOptions, Delivery, ErrorKind, Fleet, State, config::Loader, testkit::Mock};
+use mcp_tether::{Delivery, ErrorKind, Fleet, State, config::Loader, testkit::Mock};
 use serde_json::json;
 use tokio::{task::JoinSet, time::sleep};
 
@@ -127,7 +127,7 @@ async fn a_server_can_be_added_and_removed_while_the_fleet_runs() {
         (ErrorKind::InvalidSettings, State::Connected)
     );
 
-    let slow = fleet.call_server_tool("a", "sleep", json!({ "ms": 60_000 }), CallOptions::new());
+    let slow = fleet.call_server_tool("a", "sleep", json!({ "ms": 60_000 }));
     let (outcome, was_there) = tokio::join!(slow, async {
         mock.wait_for("tools/call", 2).await;
         fleet.remove("a")

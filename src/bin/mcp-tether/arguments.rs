@@ -160,7 +160,7 @@ pub struct Call {
 }
 
 fn dialects() -> impl TypedValueParser<Value = Dialect> {
-    PossibleValuesParser::new(Dialect::ALL.iter().map(|dialect| dialect.name()))
+    PossibleValuesParser::new(Dialect::ALL.iter().map(|dialect| dialect.as_str()))
         .try_map(|name| name.parse::<Dialect>())
 }
 

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use bench::{Endpoint, Sample, meters};
-use mcp_tether::{CallOptions, Config, Fleet};
+use mcp_tether::{Config, Fleet};
 use serde_json::json;
 use tokio::{sync::oneshot, time::sleep};
 
@@ -36,7 +36,7 @@ pub async fn rest(endpoint: &Endpoint, servers: usize) -> Result<Sample> {
     let fleet = start(endpoint, servers).await?;
     // A server that has answered nothing is probed after 30 s.
     for at in 0..servers {
-        fleet.call_server_tool(&format!("s{at}"), "pid", (), CallOptions::new()).await?;
+        fleet.call_server_tool(&format!("s{at}"), "pid", ()).await?;
     }
     sleep(SETTLING).await;
     // A thread keeps the time, because a timer of our own would wake the runtime several times.

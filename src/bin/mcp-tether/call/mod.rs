@@ -28,7 +28,7 @@ pub async fn run(fleet: &Fleet, call: Call, printer: Printer) -> Result<(), Exit
     let options = CallOptions::new().on_progress(activity.follower());
     let options = call.timeout.into_iter().fold(options, CallOptions::timeout);
     let outcome = tokio::select! {
-        outcome = fleet.call_server_tool(&server, &tool, &arguments, options) => outcome,
+        outcome = fleet.call_server_tool_with(&server, &tool, &arguments, options) => outcome,
         never = narrate(fleet, &activity, &server, &tool) => match never {},
     };
     drop(activity);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mcp_tether::{CallOptions, Delivery, Fleet};
+use mcp_tether::{Delivery, Fleet};
 use serde_json::value::RawValue;
 use tokio::{sync::Semaphore, task::JoinSet};
 
@@ -55,7 +55,7 @@ impl Calls {
 async fn answer(fleet: &Fleet, call: Call) -> String {
     let Call { id, server, tool, arguments } = &call;
     let outcome = match server {
-        Some(server) => fleet.call_server_tool(server, tool, arguments, CallOptions::new()).await,
+        Some(server) => fleet.call_server_tool(server, tool, arguments).await,
         None => fleet.call_tool(tool, arguments).await,
     };
     match outcome {

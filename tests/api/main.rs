@@ -1,0 +1,63 @@
+//! What `tests/public-api.txt` cannot show: that a host may move every future to another thread.
+
+#![cfg(feature = "oauth")]
+
+use mcp_tether::{
+    CallOptions, Cancellation, Fleet, LogLevel, Reference, Server, Tether,
+    auth::{Answer, Flow, Login},
+};
+
+/// Compiles only if the result is `Send`.
+async fn await_everything(server: Server, fleet: Fleet, login: Login, signal: Cancellation) {
+    _ = server.login().await;
+    _ = server.begin_login().await;
+    _ = server.begin_login_by(Flow::Paste).await;
+    _ = server.logout().await;
+    _ = login.prompt().unwrap().open_browser().await;
+    _ = login.finish_with(async { Ok(Answer::Shown) }).await;
+    _ = server.begin_login().await.unwrap().finish().await;
+    signal.cancelled().await;
+
+    let tether = Tether::connect(server).await.unwrap();
+    _ = tether.ready().await;
+    _ = tether.call_tool("", ()).await;
+    _ = tether.call_tool_with("", (), CallOptions::new()).await;
+    _ = tether.request("", ()).await;
+    _ = tether.request_with("", (), CallOptions::new()).await;
+    _ = tether.notify("", ()).await;
+    _ = tether.list_tools().await;
+    _ = tether.list_prompts().await;
+    _ = tether.list_resources().await;
+    _ = tether.list_resource_templates().await;
+    _ = tether.get_prompt("", ()).await;
+    _ = tether.read_resource("").await;
+    _ = tether.subscribe("").await;
+    _ = tether.unsubscribe("").await;
+    _ = tether.complete(Reference::Prompt(""), "", "", &[]).await;
+    _ = tether.set_log_level(LogLevel::Info).await;
+    tether.events().next().await;
+    tether.shutdown().await;
+
+    fleet.settled().await;
+    _ = fleet.call_tool("", ()).await;
+    _ = fleet.call_tool_with("", (), CallOptions::new()).await;
+    _ = fleet.call_server_tool("", "", ()).await;
+    _ = fleet.call_server_tool_with("", "", (), CallOptions::new()).await;
+    fleet.events().next().await;
+    fleet.shutdown().await;
+}
+
+#[test]
+fn every_async_method_of_the_client_is_send() {
+    fn is_send<F: Send>(_: fn(Server, Fleet, Login, Cancellation) -> F) {}
+    is_send(await_everything);
+
+    let checked = include_str!("main.rs");
+    for line in include_str!("../public-api.txt").lines().filter(|it| !it.contains("testkit::")) {
+        if let Some(signature) = line.strip_prefix("pub async fn ") {
+            let name = signature.split('(').next().unwrap().rsplit("::").next().unwrap();
+            let is_awaited = [".", "::"].iter().any(|it| checked.contains(&format!("{it}{name}(")));
+            assert!(is_awaited, "add `{name}` to `await_everything`");
+        }
+    }
+}
