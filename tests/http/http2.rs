@@ -10,9 +10,10 @@ use std::{
 
 use bytes::Bytes;
 use h2::{Reason, RecvStream, server::SendResponse};
-use mcp_tether::{Delivery, Server, testkit::Mock};
+use mcp_tether::{Delivery, Error, Server, Tether, testkit::Mock};
 use serde_json::json;
-use tokio::task::JoinSet;
+use tokio::{net::TcpStream, task::JoinSet};
+use tokio_rustls::server::TlsStream;
 
 use crate::{
     assert_works, connect, eventually, server,
@@ -41,6 +42,31 @@ async fn http2_carries_a_crowd_of_calls_on_one_connection() {
     assert_eq!((mock.received("tools/call").len(), front.connections.load(SeqCst)), (300, 1));
 }
 
+type Connection = h2::server::Connection<TlsStream<TcpStream>, Bytes>;
+
+/// Allows `streams` at a time, and leaves each connection to `serve`, with a counter for them all.
+async fn listen<F: Future<Output = ()> + Send>(
+    streams: u32,
+    serve: impl Fn(Connection, Arc<AtomicUsize>) -> F + Copy + Send + 'static,
+) -> (Server, Arc<AtomicUsize>, (Listener, Authority)) {
+    let (ca, counter) = (Authority::new("ca"), Arc::new(AtomicUsize::new(0)));
+    let (acceptor, shared) = (acceptor(&ca.issue("localhost"), None, "h2"), counter.clone());
+    let listener = Listener::start(move |stream, _| {
+        let (accepting, counter) = (acceptor.accept(stream), shared.clone());
+        async move {
+            let handshake = h2::server::Builder::new()
+                .max_concurrent_streams(streams)
+                .handshake(accepting.await?);
+            let connection = handshake.await.map_err(io::Error::other)?;
+            serve(connection, counter).await;
+            Ok(())
+        }
+    })
+    .await;
+    let url = format!("https://localhost:{}", listener.address.port());
+    (ca.trusted_by(server(url)), counter, (listener, ca))
+}
+
 /// Serves a crowd with few streams at a time, refuses every `refusal_period`th request, and says
 /// goodbye after `per_connection` of them. Gives the number of calls that were run.
 async fn run_by_a_choosy_server(
@@ -48,34 +74,42 @@ async fn run_by_a_choosy_server(
     refusal_period: usize,
     per_connection: usize,
 ) -> usize {
-    let ca = Authority::new("ca");
-    let acceptor = acceptor(&ca.issue("localhost"), None, "h2");
-    let run = Arc::new(AtomicUsize::new(0));
-    let counted = run.clone();
-    let listener = Listener::start(move |stream, _| {
-        let (accepting, run) = (acceptor.accept(stream), counted.clone());
-        async move {
-            let handshake =
-                h2::server::Builder::new().max_concurrent_streams(8).handshake(accepting.await?);
-            let mut connection = handshake.await.map_err(io::Error::other)?;
-            for number in 1.. {
-                let Some(Ok((request, mut respond))) = connection.accept().await else { break };
-                if number == per_connection {
-                    connection.graceful_shutdown();
-                }
-                if number % refusal_period == 0 {
-                    respond.send_reset(Reason::REFUSED_STREAM);
-                } else {
-                    tokio::spawn(answer(request.into_body(), respond, run.clone()));
-                }
+    let (server, run, _alive) = listen(8, move |mut connection, run| async move {
+        for number in 1.. {
+            let Some(Ok((request, mut respond))) = connection.accept().await else { break };
+            if number == per_connection {
+                connection.graceful_shutdown();
             }
-            Ok(())
+            if number % refusal_period == 0 {
+                respond.send_reset(Reason::REFUSED_STREAM);
+            } else {
+                tokio::spawn(answer(request.into_body(), respond, run.clone()));
+            }
         }
     })
     .await;
-    let url = format!("https://localhost:{}", listener.address.port());
-    crowd(ca.trusted_by(server(url)), calls).await;
+    crowd(server, calls).await;
     run.load(SeqCst)
+}
+
+/// Counts each [`long_call`], which it knows by the five digits of its length, and never answers it.
+async fn sit_on_long_calls(mut connection: Connection, taken: Arc<AtomicUsize>, then_leave: bool) {
+    let mut unanswered = Vec::new();
+    while let Some(Ok((request, respond))) = connection.accept().await {
+        if request.headers().get("content-length").is_none_or(|digits| digits.len() < 5) {
+            tokio::spawn(answer(request.into_body(), respond, Arc::default()));
+            continue;
+        }
+        taken.fetch_add(1, SeqCst);
+        unanswered.push((request, respond));
+        if then_leave {
+            connection.abrupt_shutdown(Reason::NO_ERROR);
+        }
+    }
+}
+
+async fn long_call(tether: &Tether) -> Error {
+    tether.call_tool("act", json!({ "text": "x".repeat(10_000) })).await.unwrap_err()
 }
 
 async fn answer(
@@ -101,76 +135,25 @@ async fn calls_that_wait_for_a_stream_survive_the_end_of_their_connection() {
 
 #[tokio::test]
 async fn a_call_that_the_server_took_before_its_goodbye_is_not_repeated() {
-    let ca = Authority::new("ca");
-    let acceptor = acceptor(&ca.issue("localhost"), None, "h2");
-    let taken = Arc::new(AtomicUsize::new(0));
-    let counted = taken.clone();
-    let listener = Listener::start(move |stream, _| {
-        let (accepting, taken) = (acceptor.accept(stream), counted.clone());
-        async move {
-            let mut connection =
-                h2::server::handshake(accepting.await?).await.map_err(io::Error::other)?;
-            let mut unanswered = Vec::new();
-            while let Some(Ok((request, respond))) = connection.accept().await {
-                if !is_long(&request) {
-                    tokio::spawn(answer(request.into_body(), respond, Arc::default()));
-                    continue;
-                }
-                taken.fetch_add(1, SeqCst);
-                unanswered.push((request, respond));
-                connection.abrupt_shutdown(Reason::NO_ERROR);
-            }
-            Ok(())
-        }
-    })
-    .await;
-    let url = format!("https://localhost:{}", listener.address.port());
-    let tether = connect(ca.trusted_by(server(url))).await;
-    let error = tether.call_tool("act", json!({ "text": "x".repeat(10_000) })).await.unwrap_err();
+    let (server, taken, _alive) = listen(100, |it, taken| sit_on_long_calls(it, taken, true)).await;
+    let tether = connect(server).await;
+    let error = long_call(&tether).await;
     assert_eq!((error.delivery(), taken.load(SeqCst)), (Delivery::Unknown, 1), "{error}");
     assert_works(&tether).await;
 }
 
 #[tokio::test]
 async fn a_notification_overtakes_calls_that_hold_every_stream() {
-    let ca = Authority::new("ca");
-    let acceptor = acceptor(&ca.issue("localhost"), None, "h2");
-    let taken = Arc::new(AtomicUsize::new(0));
-    let counted = taken.clone();
-    let listener = Listener::start(move |stream, _| {
-        let (accepting, taken) = (acceptor.accept(stream), counted.clone());
-        async move {
-            let handshake =
-                h2::server::Builder::new().max_concurrent_streams(2).handshake(accepting.await?);
-            let mut connection = handshake.await.map_err(io::Error::other)?;
-            let mut unanswered = Vec::new();
-            while let Some(Ok((request, respond))) = connection.accept().await {
-                if is_long(&request) {
-                    taken.fetch_add(1, SeqCst);
-                    unanswered.push((request, respond));
-                } else {
-                    tokio::spawn(answer(request.into_body(), respond, Arc::default()));
-                }
-            }
-            Ok(())
-        }
-    })
-    .await;
-    let url = format!("https://localhost:{}", listener.address.port());
-    let tether = connect(ca.trusted_by(server(url))).await;
-    let long_call = || tether.call_tool("act", json!({ "text": "x".repeat(10_000) }));
+    let (server, taken, _alive) = listen(2, |it, taken| sit_on_long_calls(it, taken, false)).await;
+    let tether = connect(server).await;
     let notify = async {
         eventually("both calls", || taken.load(SeqCst) == 2).await;
         tether.notify("notifications/roots/list_changed", ()).await
     };
+    let calls = async { tokio::join!(long_call(&tether), long_call(&tether)) };
     tokio::select! {
         biased;
-        _ = async { tokio::join!(long_call(), long_call()) } => panic!("the calls ended first"),
+        _ = calls => panic!("the calls ended first"),
         sent = notify => sent.unwrap(),
     }
-}
-
-/// The servers above know a call by the five digits of its length.
-fn is_long(request: &http::Request<RecvStream>) -> bool {
-    request.headers().get("content-length").is_some_and(|digits| digits.len() >= 5)
 }
