@@ -87,3 +87,18 @@ async fn the_python_sdk_works_in_both_eras_after_a_kill() {
         exercise_python(&tether, revision).await;
     }
 }
+
+#[test]
+#[ignore = "needs scripts/interop"]
+#[cfg(feature = "cli")]
+fn the_command_reads_a_file_through_the_filesystem_server() {
+    let home = Home::new();
+    fs::write(home.0.path().join("plan.txt"), "Ship on Friday.\n").unwrap();
+    let output = std::process::Command::new(env!("CARGO_BIN_EXE_mcp-tether"))
+        .args(["call", "read_text_file", r#"{"path": "plan.txt"}"#, "--"])
+        .args([&*npm_server("filesystem"), home.0.path()])
+        .env("XDG_STATE_HOME", home.0.path())
+        .output()
+        .unwrap();
+    assert_eq!((output.status.code(), &output.stdout[..]), (Some(0), &b"Ship on Friday.\n"[..]));
+}

@@ -1,7 +1,7 @@
-//! The shortcut past npx, against a cache that the real npx filled.
+//! The shortcut past npx, against a cache that `scripts/interop` had the real npx fill.
 
 use std::{
-    env, fs,
+    env,
     sync::mpsc,
     time::{Duration, Instant},
 };
@@ -21,7 +21,7 @@ async fn launch(args: &[&str]) -> (Duration, String) {
         sender
             .send(command.get_program().to_str().unwrap().rsplit('/').next().unwrap().to_owned())
             .unwrap();
-        // npm needs whatever this machine sets to reach its registry.
+        // npm needs whatever this machine sets to name its registry, which keys its cache.
         let unset = |(name, _): &(_, _)| command.get_envs().all(|(set, _)| set != name);
         let rest: Vec<_> = env::vars_os().filter(unset).collect();
         command.envs(rest);
@@ -39,13 +39,11 @@ async fn launch(args: &[&str]) -> (Duration, String) {
 #[tokio::test]
 #[ignore = "needs scripts/interop"]
 async fn a_package_that_npx_has_cached_runs_without_it() {
-    let _ = fs::remove_dir_all(installed("npm-cache/_npx"));
-    assert_eq!(launch(&["-y", PACKAGE]).await.1, "npx");
     let (mut direct, mut by_npx) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
         direct.push(launch(&["-y", PACKAGE]).await);
         // Any further option keeps npx, which uses the same slot of the cache.
-        by_npx.push(launch(&["-y", "--no-fund", PACKAGE]).await);
+        by_npx.push(launch(&["-y", "--offline", PACKAGE]).await);
     }
     for (mut launches, program) in [(direct, "mcp-server-memory"), (by_npx, "npx")] {
         assert!(launches.iter().all(|(_, ran)| ran == program), "{launches:?}");
