@@ -44,7 +44,7 @@ pub mod config;
 #[cfg(feature = "runtime")]
 mod error;
 #[cfg(feature = "runtime")]
-pub mod fleet;
+mod fleet;
 #[cfg(fuzzing)]
 #[doc(hidden)]
 pub mod fuzzing;
@@ -94,3 +94,20 @@ pub use {
     tether::{Event, Events, Reference, Tether},
     transports::{Inbox, Outgoing, Transport, TransportKind},
 };
+
+/// Compiles the examples in the README and in `docs/`.
+#[cfg(all(doctest, feature = "cli", feature = "testkit"))]
+mod manual {
+    macro_rules! pages {
+        ($($page:ident)*) => {$(
+            #[doc = include_str!(concat!("../docs/", stringify!($page), ".md"))]
+            mod $page {}
+        )*};
+    }
+
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+
+    pages!(architecture auth command configuration fleet http lifecycle performance protocol);
+    pages!(stdio transports troubleshooting verification);
+}
