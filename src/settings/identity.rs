@@ -11,6 +11,7 @@ pub struct Identity([u8; 32]);
 
 impl Identity {
     /// Digests labelled inputs. Order matters, so sort those that have none.
+    #[cfg_attr(not(any(feature = "stdio", feature = "http")), allow(dead_code))]
     pub(crate) fn of<V: AsRef<[u8]>>(inputs: impl IntoIterator<Item = (&'static str, V)>) -> Self {
         let mut digest = Hash::new();
         for (label, value) in inputs {

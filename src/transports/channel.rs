@@ -41,6 +41,7 @@ impl fmt::Display for TransportKind {
 #[derive(Clone, Debug)]
 pub(crate) struct Context {
     pub settings: Arc<Settings>,
+    #[cfg_attr(not(any(feature = "stdio", feature = "http")), allow(dead_code))]
     pub surroundings: Surroundings,
     /// A connector adds the secrets of its own settings.
     pub secrets: Secrets,
