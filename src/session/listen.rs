@@ -7,13 +7,18 @@ use tokio::{
     sync::{Mutex, mpsc},
     time::{Instant, sleep, timeout},
 };
-use tracing::debug;
+use tracing::{debug, warn};
 
-use super::{Session, catalog::is_unknown_method, exchange::Request, table::Role};
+use super::{
+    Session,
+    catalog::is_unknown_method,
+    exchange::Request,
+    table::{Reply, Role},
+};
 use crate::{
     error::Error,
     policy::{Backoff, Failure, FailureKind},
-    protocol::{Draft, Progress, json, our_id},
+    protocol::{Draft, Progress, RpcError, json, our_id},
 };
 
 const METHOD: &str = "subscriptions/listen";
@@ -30,6 +35,14 @@ type Start = Result<Option<Progress>, Error>;
 #[derive(Default)]
 pub(super) struct Listener(Mutex<Option<mpsc::Receiver<Start>>>);
 
+/// What a stream is to be opened for.
+struct Wish {
+    uris: BTreeSet<String>,
+    /// One of `uris`, whose refusal the host is waiting to hear of.
+    added: Option<String>,
+    is_reopened: bool,
+}
+
 impl Session {
     /// Listens for what the server offers, what the host has subscribed to, and `added`.
     ///
@@ -38,28 +51,29 @@ impl Session {
         let mut current = self.listener.0.lock().await;
         let mut uris = self.peer.memory.lock().subscriptions.clone();
         uris.extend(added.map(str::to_owned));
-        let filter = self.listening_filter(&uris);
-        if filter.is_empty() {
+        if self.listening_filter(&uris).is_empty() {
             *current = None;
             return Ok(());
         }
-        let ((report, mut starts), is_reopened) = (mpsc::channel(1), current.is_some());
+        let ((starts, mut started), asked) = (mpsc::channel(1), uris.len());
+        let wish = Wish { uris, added: added.map(str::to_owned), is_reopened: current.is_some() };
         self.spawn(|session| async move {
             tokio::select! {
                 biased;
-                () = report.closed() => {}
-                () = session.keep_listening(&filter, is_reopened, &report) => {}
+                () = starts.closed() => {}
+                () = session.keep_listening(wish, &starts) => {}
             }
         });
-        let start = starts.recv().await.unwrap_or(Ok(None));
+        let ended = || self.ended.get().map_or(Ok(None), |why| Err(Error::connection(why.clone())));
+        let start = started.recv().await.unwrap_or_else(ended);
         if let Some(uri) = added {
-            if start?.is_some_and(|acknowledged| leaves_out(acknowledged.json(), uri, uris.len())) {
+            if start?.is_some_and(|acknowledged| leaves_out(acknowledged.json(), uri, asked)) {
                 let refusal = Failure::new(FailureKind::Rejected, "the server will not watch it");
                 return Err(Error::connection(refusal));
             }
             self.peer.remember_subscription(uri, true);
         }
-        *current = Some(starts);
+        *current = Some(started);
         Ok(())
     }
 
@@ -89,38 +103,38 @@ impl Session {
         filter
     }
 
-    async fn keep_listening(
-        &self,
-        filter: &Map<String, Value>,
-        mut is_reopened: bool,
-        starts: &mpsc::Sender<Start>,
-    ) {
+    async fn keep_listening(&self, mut wish: Wish, starts: &mpsc::Sender<Start>) {
         let policy = &self.peer.settings().policy;
         let first_backoff = Backoff::new(policy.initial_backoff, policy.max_backoff);
-        let (mut backoff, mut draft) =
-            (first_backoff, Draft::new(METHOD).with("notifications", filter));
-        loop {
+        let mut backoff = first_backoff;
+        while let Some(filter) = Some(self.listening_filter(&wish.uris)).filter(|it| !it.is_empty())
+        {
             let opened_at = Instant::now();
             let (progress, mut acknowledgements) = mpsc::channel(1);
-            let request = self.request(METHOD, &mut draft, Role::Listen);
-            let mut stream = pin!(self.ask(Request { progress: Some(progress), ..request }));
-            let (start, ended) = tokio::select! {
+            let mut stream = pin!(self.listen(&filter, progress));
+            let (ended, acknowledgement) = tokio::select! {
                 biased;
-                ended = &mut stream => (ended.clone().map(|_| None), Some(ended)),
+                ended = &mut stream => (Some(ended), acknowledgements.try_recv().ok()),
                 first = timeout(ACKNOWLEDGED_WITHIN, acknowledgements.recv()) => {
-                    (Ok(first.ok().flatten()), None)
+                    (None, first.ok().flatten())
                 }
             };
-            _ = starts.try_send(start);
-            if std::mem::replace(&mut is_reopened, true) {
+            if ended.as_ref().is_some_and(refuses_a_uri) && self.forget_refused(&mut wish).await {
+                continue;
+            }
+            let refusal = ended.as_ref().and_then(|ended| ended.as_ref().err()).cloned();
+            _ = starts.try_send(refusal.map_or(Ok(acknowledgement), Err));
+            wish.added = None;
+            if std::mem::replace(&mut wish.is_reopened, true) {
                 self.tools_may_have_changed();
             }
-            let ended = match ended {
-                Some(ended) => ended,
-                None => stream.await,
+            let (is_late, ended) = match ended {
+                Some(ended) => (false, ended),
+                None => (true, stream.await),
             };
-            match ended {
-                Err(error) if is_unknown_method(&error) => return,
+            match &ended {
+                Err(error) if is_unknown_method(error) => return,
+                _ if is_late && refuses_a_uri(&ended) => _ = self.forget_refused(&mut wish).await,
                 Err(error) => debug!("{METHOD} ended: {error}"),
                 Ok(_) => {}
             }
@@ -131,6 +145,39 @@ impl Session {
             sleep(wait).await;
         }
     }
+
+    async fn listen(&self, filter: &Map<String, Value>, progress: mpsc::Sender<Progress>) -> Reply {
+        let mut draft = Draft::new(METHOD).with("notifications", filter);
+        let request = self.request(METHOD, &mut draft, Role::Listen);
+        self.ask(Request { progress: Some(progress), ..request }).await
+    }
+
+    /// Asks for each URI alone, so that one which is gone does not silence the rest. True if any was.
+    async fn forget_refused(&self, wish: &mut Wish) -> bool {
+        let before = wish.uris.clone();
+        for uri in before.iter().filter(|uri| wish.added.as_ref() != Some(uri)) {
+            let filter = Map::from_iter([(URIS.to_owned(), json!([uri]))]);
+            let (progress, mut acknowledgements) = mpsc::channel(1);
+            let is_refused = tokio::select! {
+                biased;
+                ended = self.listen(&filter, progress) => refuses_a_uri(&ended),
+                _ = timeout(self.peer.settings().keepalive_timeout, acknowledgements.recv()) => false,
+            };
+            if is_refused {
+                warn!("a subscription has ended, because the server now refuses its resource");
+                self.peer.remember_subscription(uri, false);
+                wish.uris.remove(uri);
+            }
+        }
+        wish.uris.len() < before.len()
+    }
+}
+
+fn refuses_a_uri(ended: &Reply) -> bool {
+    /// What the handshake revisions call a resource that is not found.
+    const NOT_FOUND: i64 = -32002;
+    let code = ended.as_ref().err().and_then(Error::rpc).map(RpcError::code);
+    matches!(code, Some(RpcError::INVALID_PARAMS | NOT_FOUND))
 }
 
 /// A server may spell a URI its own way, so one that has taken as many as were `asked` has taken all.

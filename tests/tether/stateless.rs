@@ -238,7 +238,10 @@ async fn a_subscription_that_is_refused_or_left_out_fails_and_spares_the_open_st
     let without_it = json!({ "notifications": { "toolsListChanged": true } });
     for refusal in [
         Script::new().error(-32602, "no such resource"),
-        Script::new().notify("notifications/subscriptions/acknowledged", without_it),
+        Script::new().notify("notifications/subscriptions/acknowledged", without_it.clone()),
+        Script::new()
+            .notify("notifications/subscriptions/acknowledged", without_it)
+            .result(json!({})),
     ] {
         let mock = modern().on(LISTEN, move |listen| match listen.nth() {
             2 => refusal.clone(),
@@ -278,4 +281,38 @@ async fn a_request_from_the_server_gets_no_response() {
     let rig = Rig::connect(server(&mock)).await;
     let _call = rig.start("ask").await;
     assert_eq!((count(&mock, "tools/call"), count(&mock, "RESPONSE")), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resource_that_is_gone_costs_only_its_own_subscription() {
+    for delay in [0, 5] {
+        let mock = modern();
+        let mut rig = Rig::proven(server(&mock)).await;
+        for uri in ["test://gone", "test://kept"] {
+            rig.tether.subscribe(uri).await.unwrap();
+        }
+        mock.on(LISTEN, move |listen| match listen.params().to_string().contains("gone") {
+            true => Script::new().delay(secs(delay)).error(-32602, "no such resource"),
+            false => behave(listen),
+        });
+        crash(&mock).await;
+        rig.until(Connected).await;
+        sleep(secs(60)).await;
+        let filter = mock.received(LISTEN).pop().unwrap().params()["notifications"].clone();
+        let expected =
+            json!({ "toolsListChanged": true, "resourceSubscriptions": ["test://kept"] });
+        assert_eq!(filter, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subscription_that_kills_the_server_fails_and_is_not_restored() {
+    let mock = modern().on(LISTEN, |listen| match listen.params().to_string().contains("fatal") {
+        true => die(listen),
+        false => behave(listen),
+    });
+    let rig = Rig::proven(server(&mock)).await;
+    rig.tether.subscribe("test://fatal").await.unwrap_err();
+    sleep(secs(60)).await;
+    assert_eq!((rig.state(), mock.sessions()), (Connected, 2));
 }
