@@ -205,7 +205,11 @@ impl Login {
                 record.client.take_if(|client| bad_client && client.id == self.credentials.id);
             if bad_scope {
                 record.missing_scopes = Scopes::default();
-                if let Some(tokens) = record.tokens.as_mut().filter(|it| it.grant == Grant::User) {
+                // If nothing new was asked for, it is one of the old scopes that is refused.
+                if let Some(tokens) = &mut record.tokens
+                    && tokens.grant == Grant::User
+                    && tokens.scopes.covers(&self.terms.scopes)
+                {
                     tokens.scopes = Scopes::default();
                 }
             }

@@ -232,3 +232,13 @@ async fn a_private_list_of_tools_is_fetched_again_with_a_new_token() {
     let is_list = |request: &&wire::Request| request.json["method"] == "tools/list";
     until(|| stage.mock.seen("/mcp").iter().filter(is_list).count() == 2).await;
 }
+
+#[tokio::test]
+async fn a_refused_step_up_keeps_the_old_scopes_for_the_next() {
+    let stage = Stage::new().await;
+    stage.mock.state().issuer.retired_scope = Some("admin");
+    let tether = Tether::connect(stage.attended()).await.unwrap();
+    assert_fails(work_needing(&tether, "admin").await, "invalid_scope");
+    work_needing(&tether, "write").await.unwrap();
+    assert_eq!(stage.mock.seen("/authorize").pop().unwrap().field("scope"), "read write");
+}
