@@ -56,7 +56,8 @@ impl Error {
         };
         let is_exhausted =
             causes(&source).filter_map(|it| it.downcast_ref()).any(lacks_descriptors);
-        let kind = if is_exhausted && kind == ErrorKind::Unreachable {
+        let kind = if is_exhausted && matches!(kind, ErrorKind::Unreachable | ErrorKind::Unresolved)
+        {
             ErrorKind::Exhausted
         } else {
             kind

@@ -193,3 +193,18 @@ async fn a_value_in_the_query_does_not_garble_the_url_in_an_error() {
     let failure = refusal(server(site.url() + "?transport=http")).await;
     assert_says(&failure, FailureKind::Status(500), &site.url());
 }
+
+#[tokio::test]
+async fn large_calls_that_reuse_each_others_buffers_arrive_whole() {
+    let mock = Mock::new();
+    let http = mock.serve_http(0).await.unwrap();
+    let tether = connect(server(http.url())).await;
+    let echo_thrice = async |piece: &str| {
+        for repeats in [90_000, 70_000, 80_000] {
+            let message = piece.repeat(repeats);
+            let reply = tether.call_tool("echo", json!({ "message": message })).await.unwrap();
+            assert!(reply.text() == message, "{repeats} times {piece:?} came back changed");
+        }
+    };
+    tokio::join!(echo_thrice("abcd"), echo_thrice("é\n"), echo_thrice("\"\\"));
+}

@@ -236,3 +236,17 @@ async fn a_flood_of_pings_takes_a_bounded_number_of_connections() {
     let connections = site.journal().iter().map(|seen| seen.connection).max().unwrap();
     assert!(connections < 100, "{connections}");
 }
+
+#[tokio::test]
+async fn a_get_stream_whose_last_event_is_forgotten_starts_afresh() {
+    let site = Site::start(|seen| match seen.name() {
+        "GET" if seen.repeats == 0 => Answer::stream().chunk("id: 7\n\n").end(),
+        "GET" => Answer::stream(),
+        "RESUME" => Answer::status(400),
+        _ => seen.standard(),
+    })
+    .await;
+    let _tether = connect(server(site.url())).await;
+    eventually("a fresh GET", || site.count("GET") == 2).await;
+    assert_eq!((site.count("RESUME"), site.count("initialize")), (1, 1));
+}

@@ -68,7 +68,7 @@ async fn any_other_form_of_the_command_is_left_to_npx() {
 #[tokio::test]
 async fn any_doubt_about_the_cache_is_left_to_npx() {
     type Spoil = fn(&Stage);
-    let doubts: [(&str, Spoil); 9] = [
+    let doubts: [(&str, Spoil); 10] = [
         ("two programs", |stage| {
             fill(stage, "aa", "1.2.3", &json!({ "run": "a.js", "b": "b.js" }))
         }),
@@ -84,6 +84,7 @@ async fn any_doubt_about_the_cache_is_left_to_npx() {
         ("the project's copy", |stage| drop(stage.write("node_modules/@s/pkg/package.json", "{}"))),
         ("a global copy", |stage| drop(stage.write("lib/node_modules/@s/pkg/package.json", "{}"))),
         ("another cache", |stage| drop(stage.write("home/.npmrc", "cache = /elsewhere\n"))),
+        ("another prefix", |stage| drop(stage.write("home/.npmrc", "prefix=~/.npm-global\n"))),
     ];
     for (doubt, spoil) in doubts {
         let stage = cached();

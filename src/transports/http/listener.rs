@@ -28,8 +28,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60);
 pub(super) async fn listen(link: Arc<Link>, headers: Arc<HeaderMap>, answered: watch::Sender<()>) {
     let mut events: Option<EventStream> = None;
     let mut backoff = Backoff::new(FIRST_WAIT, LONGEST_WAIT);
+    let mut may_resume = true;
     loop {
-        let resume_point = events.as_ref().and_then(reply::resume_point);
+        let resume_point = events.as_ref().filter(|_| may_resume).and_then(reply::resume_point);
+        let is_resuming = resume_point.is_some();
         // Boxed, so that an idle server's task does not keep the room that a request needs.
         let opened = Box::pin(open(&link, &headers, resume_point)).await;
         answered.send_replace(());
@@ -37,18 +39,26 @@ pub(super) async fn listen(link: Arc<Link>, headers: Arc<HeaderMap>, answered: w
         match opened {
             Ok(response) if is_stream(&response) => {
                 let events = match &mut events {
-                    Some(events) => events.resume(response.body),
-                    None => events.insert(EventStream::new(response.body, link.message_limit())),
+                    Some(events) if may_resume => events.resume(response.body),
+                    _ => events.insert(EventStream::new(response.body, link.message_limit())),
                 };
+                may_resume = true;
                 if deliver_all(&link, events).await {
                     backoff = Backoff::new(FIRST_WAIT, LONGEST_WAIT);
                 }
             }
             Ok(response) if events.is_some() => {
-                let Some(wait) = Box::pin(may_pass(&link, &headers, response)).await else {
-                    return;
-                };
-                asked = wait;
+                let ceiling = link.remote.context.settings.policy.parked_probe_interval;
+                asked = response.retry_after().unwrap_or_default().min(ceiling);
+                let status = response.status.as_u16();
+                // 409 comes from a server that has not yet noticed the end of the last stream.
+                let is_passing = matches!(status, 408 | 409 | 429 | 502..);
+                // Any other may be about an event that the server has forgotten.
+                may_resume &= is_passing;
+                let may_pass = is_passing || is_resuming || status == 500;
+                if Box::pin(has_expired(&link, &headers, response)).await || !may_pass {
+                    return tracing::debug!(status, "the GET stream was not reopened");
+                }
             }
             Ok(response) => {
                 tracing::debug!(
@@ -110,22 +120,17 @@ async fn deliver_all(link: &Link, events: &mut EventStream) -> bool {
     has_delivered
 }
 
-/// Judges the refusal of a stream that the server once gave, and says how long to wait if it may pass.
-///
-/// Often the server has been restarted. Finding that out now brings its notices back sooner than the
-/// next call would.
-async fn may_pass(link: &Link, headers: &HeaderMap, response: Response) -> Option<Duration> {
-    let (status, wait) = (response.status, response.retry_after().unwrap_or_default());
-    tracing::debug!(status = status.as_u16(), "the GET stream was not reopened");
-    if headers.contains_key(SESSION_ID) && refusal::may_mean_expiry(status) {
-        let refusal = Refusal::read(link, response).await;
-        if refusal::refuses_a_ping(link, Session { url: &link.url, headers }).await {
-            link.judge(&refusal.expiry(link));
-            return None;
-        }
-    } else {
+/// A server that refuses a stream which it once gave has often been restarted. Finding that out now
+/// brings its notices back sooner than the next call would.
+async fn has_expired(link: &Link, headers: &HeaderMap, response: Response) -> bool {
+    if !headers.contains_key(SESSION_ID) || !refusal::may_mean_expiry(response.status) {
         response.body.discard();
+        return false;
     }
-    // 409 comes from a server that has not yet noticed the end of the last stream.
-    matches!(status.as_u16(), 408 | 409 | 429 | 500 | 502..).then_some(wait)
+    let refusal = Refusal::read(link, response).await;
+    let has_expired = refusal::refuses_a_ping(link, Session { url: &link.url, headers }).await;
+    if has_expired {
+        link.judge(&refusal.expiry(link));
+    }
+    has_expired
 }

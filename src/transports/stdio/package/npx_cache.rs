@@ -162,7 +162,7 @@ fn cache_dir(plan: &Plan) -> Option<PathBuf> {
     }
     let variable = |name| plan.environment.get(name).map(PathBuf::from);
     let home = variable(if cfg!(windows) { "USERPROFILE" } else { "HOME" })?;
-    if plan.directory().ancestors().chain([home.as_path()]).any(npmrc_moves_the_cache) {
+    if plan.directory().ancestors().chain([home.as_path()]).any(npmrc_moves_packages) {
         return None;
     }
     Some(if cfg!(windows) {
@@ -172,9 +172,9 @@ fn cache_dir(plan: &Plan) -> Option<PathBuf> {
     })
 }
 
-fn npmrc_moves_the_cache(directory: &Path) -> bool {
+fn npmrc_moves_packages(directory: &Path) -> bool {
     let npmrc = storage::read_capped(&directory.join(".npmrc"), MAX_FILE_BYTES).unwrap_or_default();
-    String::from_utf8_lossy(&npmrc)
-        .lines()
-        .any(|line| line.split_once('=').is_some_and(|(key, _)| key.trim() == "cache"))
+    String::from_utf8_lossy(&npmrc).lines().any(|line| {
+        line.split_once('=').is_some_and(|(key, _)| matches!(key.trim(), "cache" | "prefix"))
+    })
 }
