@@ -8,6 +8,7 @@ use super::{
     Attempt, BoxFuture, Channel, Connector, Context, Inbox, Opening, Outgoing, TransportKind, lines,
 };
 use crate::{
+    lock::Lock,
     policy::{Failure, FailureKind},
     settings::Identity,
 };
@@ -27,13 +28,14 @@ pub trait Transport: Send + Sync + 'static {
     /// `Unreachable`, or its class is not transient. For any other end, call [`Inbox::lost`] first.
     fn send(&self, message: Outgoing) -> impl Future<Output = Result<(), Failure>> + Send;
 
-    /// Ends the connection in good order. It is dropped if it takes more than 9 s.
+    /// Ends the connection in good order. The transport is dropped afterwards, or after 9 s.
     fn close(&self) -> impl Future<Output = ()> + Send {
         async {}
     }
 }
 
-struct Custom<T>(T);
+/// Closing takes the transport out, so that no call which still holds the session keeps it alive.
+struct Custom<T>(Lock<Option<Arc<T>>>);
 
 impl<T: Transport> Channel for Custom<T> {
     fn kind(&self) -> TransportKind {
@@ -46,8 +48,9 @@ impl<T: Transport> Channel for Custom<T> {
 
     fn send(&self, message: Outgoing) -> BoxFuture<'_, Result<(), Failure>> {
         Box::pin(async move {
-            let ticket = message.ticket.clone();
-            self.0.send(message).await?;
+            let (ticket, transport) = (message.ticket.clone(), self.0.lock().clone());
+            let closed = || Failure::new(FailureKind::Closed, "the connection is closed");
+            transport.ok_or_else(closed)?.send(message).await?;
             // A transport that forgot to claim must not make a call look as if it never ran.
             ticket.claim();
             Ok(())
@@ -55,7 +58,12 @@ impl<T: Transport> Channel for Custom<T> {
     }
 
     fn close(&self) -> BoxFuture<'_, ()> {
-        Box::pin(self.0.close())
+        let transport = self.0.lock().take();
+        Box::pin(async move {
+            if let Some(transport) = transport {
+                transport.close().await;
+            }
+        })
     }
 }
 
@@ -73,7 +81,10 @@ impl Factory {
     {
         Self(Arc::new(move |inbox, _| {
             let opening = open(inbox);
-            Box::pin(async { Ok(Arc::new(Custom(opening.await?)) as Arc<dyn Channel>) })
+            Box::pin(async {
+                let transport = Arc::new(opening.await?);
+                Ok(Arc::new(Custom(Lock::new(Some(transport)))) as Arc<dyn Channel>)
+            })
         }))
     }
 

@@ -239,3 +239,17 @@ async fn a_call_that_waits_for_room_fails_when_the_server_parks() {
     assert_fails(outcome.unwrap(), Delivery::NotRun);
     assert_took(took, 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_throttled_call_does_not_keep_a_transport_that_hangs_in_closing() {
+    let (mock, line) = (mock(), Line::default());
+    let mut rig = Rig::proven(line.to(&mock)).await;
+    line.set_closing_time(secs(1000));
+    line.arrange([Mishap::Refused(failure(FailureKind::Status(429)).with_retry_after(secs(60)))]);
+    let call = rig.start("echo").await;
+    line.lose(FailureKind::Closed);
+    rig.until(mcp_tether::State::Connected).await;
+    settle().await;
+    assert_eq!((mock.sessions(), mock.live_sessions()), (2, 1));
+    call.await.unwrap().unwrap();
+}
