@@ -31,7 +31,9 @@ impl Draft {
 
     /// Adds a parameter that cannot fail to serialise.
     pub fn with(mut self, key: &str, value: &(impl Serialize + ?Sized)) -> Self {
-        push_key(&mut self.head, key);
+        push_comma(&mut self.head);
+        push_json(&mut self.head, key);
+        self.head.push(b':');
         push_json(&mut self.head, value);
         self
     }
@@ -125,10 +127,12 @@ fn push_members(body: &mut Vec<u8>, members: &str) {
     }
 }
 
-fn push_key(body: &mut Vec<u8>, key: &str) {
+/// For a key of our own, which needs no escaping.
+fn push_key(body: &mut Vec<u8>, key: &'static str) {
     push_comma(body);
-    push_json(body, key);
-    body.push(b':');
+    body.push(b'"');
+    body.extend_from_slice(key.as_bytes());
+    body.extend_from_slice(b"\":");
 }
 
 fn push_comma(body: &mut Vec<u8>) {

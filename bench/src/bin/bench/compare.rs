@@ -1,16 +1,17 @@
 //! Speed, beside rmcp and the floor.
 
 use anyhow::Result;
-use bench::{Load, Sample};
+use bench::Load;
 
 use crate::{
     report::{Bound, Row},
+    rounds::{Figures, Rounds},
     runner::{Cores, Runner, Transport},
 };
 
 /// Many short rounds shrug off a busy moment better than a few long ones.
-const CALL_ROUNDS: usize = 9;
-const CALL_MILLIS: u64 = 100;
+const CALL_ROUNDS: usize = 15;
+const CALL_MILLIS: u64 = 50;
 const START_ROUNDS: usize = 31;
 const SMALL: usize = 64;
 
@@ -27,9 +28,9 @@ fn calls(runner: &Runner, name: &str, transport: Transport, lead: f64) -> Result
         let load = Load::Calls { in_flight, bytes, millis: CALL_MILLIS };
         all_clients(runner, CALL_ROUNDS, load, transport, cores)
     };
-    let single = measure(1, SMALL, Cores::Shared)?.map(|sample| sample.cpu_seconds * 1e6);
-    let many = measure(64, SMALL, Cores::Apart)?.map(|sample| sample.seconds.recip());
-    let large = measure(1, 1 << 20, Cores::Shared)?.map(|sample| sample.seconds.recip());
+    let single = measure(1, SMALL, Cores::Shared)?.of(|sample| sample.cpu_seconds * 1e6);
+    let many = measure(64, SMALL, Cores::Apart)?.of(|sample| sample.seconds.recip());
+    let large = measure(1, 1 << 20, Cores::Shared)?.of(|sample| sample.seconds.recip());
     Ok(vec![
         by_ratio(format!("{name}, one call at a time: CPU µs a call"), single, Bound::AtMost(0.5)),
         by_ratio(format!("{name}, 64 in flight: calls/s"), many, Bound::AtLeast(lead)),
@@ -40,9 +41,9 @@ fn calls(runner: &Runner, name: &str, transport: Transport, lead: f64) -> Result
 pub fn start(runner: &Runner) -> Result<Vec<Row>> {
     let measure = |name, transport, bound| {
         let samples = all_clients(runner, START_ROUNDS, Load::Start, transport, Cores::Shared)?;
-        let times @ [ours, rmcp, _] = samples.map(|sample| sample.seconds * 1e3);
-        let row = Row::of_all(format!("{name}, start to tool list: ms"), times);
-        anyhow::Ok(row.judged(ours - rmcp, "ms over rmcp", bound))
+        let times = samples.of(|sample| sample.seconds * 1e3);
+        let row = Row::of_all(format!("{name}, start to tool list: ms"), times.medians());
+        anyhow::Ok(row.judged(times.median(|[ours, rmcp, _]| ours - rmcp), "ms over rmcp", bound))
     };
     Ok(vec![
         measure("stdio", Transport::Stdio, Bound::AtMost(2.0))?,
@@ -54,10 +55,11 @@ pub fn start(runner: &Runner) -> Result<Vec<Row>> {
 pub fn recover(runner: &Runner) -> Result<Vec<Row>> {
     let stage = runner.stage(Load::Recover, Transport::Stdio, Cores::Shared)?;
     let samples = runner.interleave(START_ROUNDS, [("ours", &stage), ("floor", &stage)])?;
-    let [ours, floor] = samples.map(|sample| sample.seconds * 1e3);
+    let times = samples.of(|sample| sample.seconds * 1e3);
+    let ([ours, floor], lag) = (times.medians(), times.median(|[ours, floor]| ours - floor));
     let title = "Kill to the next good call: ms".to_owned();
     let row = Row { title, figures: [Some(ours), None, Some(floor)], verdict: None };
-    Ok(vec![row.judged(ours - floor, "ms over floor", Bound::AtMost(10.0))])
+    Ok(vec![row.judged(lag, "ms over floor", Bound::AtMost(10.0))])
 }
 
 pub fn all_clients(
@@ -66,11 +68,12 @@ pub fn all_clients(
     load: Load,
     transport: Transport,
     cores: Cores,
-) -> Result<[Sample; 3]> {
+) -> Result<Rounds<3>> {
     let stage = runner.stage(load, transport, cores)?;
     runner.interleave(rounds, ["ours", "rmcp", "floor"].map(|client| (client, &stage)))
 }
 
-fn by_ratio(title: String, figures: [f64; 3], bound: Bound) -> Row {
-    Row::of_all(title, figures).judged(figures[0] / figures[1], "x rmcp", bound)
+fn by_ratio(title: String, figures: Figures<3>, bound: Bound) -> Row {
+    let ratio = figures.median(|[ours, rmcp, _]| ours / rmcp);
+    Row::of_all(title, figures.medians()).judged(ratio, "x rmcp", bound)
 }

@@ -33,10 +33,15 @@ pub fn crates(_: &Runner) -> Result<Vec<Row>> {
 
 pub fn memory(runner: &Runner) -> Result<Vec<Row>> {
     let idle = all_clients(runner, 3, Load::Idle, Transport::Stdio, Cores::Any)?;
-    let host = Row::of_all("Each idle stdio server: host KiB", idle.map(|idle| idle.memory_kib));
+    let host = idle.of(|sample| sample.memory_kib).medians();
+    let [watchdog, ..] = idle.of(|sample| sample.watchdog_kib).medians();
     let mut rows = vec![
-        host.judged(idle[0].memory_kib, "KiB", Bound::AtMost(20.0)),
-        Row::of_ours("Each idle stdio server: watchdog KiB", idle[0].watchdog_kib),
+        Row::of_all("Each idle stdio server: host KiB", host).judged(
+            host[0],
+            "KiB",
+            Bound::AtMost(20.0),
+        ),
+        Row::of_ours("Each idle stdio server: watchdog KiB", watchdog),
     ];
     for (name, transport) in [("stdio", Transport::Stdio), ("HTTP", Transport::Http)] {
         let stage = runner.stage(Load::GiveBack { bytes: LARGEST_BYTES }, transport, Cores::Any)?;
@@ -52,7 +57,7 @@ pub fn begin_rest(runner: &Runner) -> Result<Running> {
     runner.start("ours", &runner.stage(load, Transport::Stdio, Cores::Any)?)
 }
 
-/// The first keepalive is due after three minutes, so nothing may wake the fleet here.
+/// The first keepalive of a proven server is due after three minutes, so nothing may wake the fleet here.
 pub fn end_rest(resting: Running) -> Result<Row> {
     let rest = resting.finish()?;
     let title = format!("{RESTING_SERVERS} idle servers for {:.0} s: wakes", rest.seconds);

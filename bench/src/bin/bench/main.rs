@@ -3,6 +3,7 @@
 mod compare;
 mod footprint;
 mod report;
+mod rounds;
 mod runner;
 mod scale;
 

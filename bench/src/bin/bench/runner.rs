@@ -14,6 +14,8 @@ use rustix::{
 };
 use tempfile::TempDir;
 
+use crate::rounds::Rounds;
+
 #[derive(Clone, Copy)]
 pub enum Transport {
     Stdio,
@@ -97,21 +99,21 @@ impl Runner {
         Ok(Running { process: Process::start(&mut command)?, _state: state })
     }
 
-    /// Runs each client on its stage in turn, `rounds` times, and gives the medians of each.
+    /// Runs each client on its stage in turn, `rounds` times.
     pub fn interleave<const N: usize>(
         &self,
         rounds: usize,
         runs: [(&str, &Stage); N],
-    ) -> Result<[Sample; N]> {
-        let mut samples = [const { Vec::new() }; N];
-        for round in 0..rounds {
+    ) -> Result<Rounds<N>> {
+        let mut samples = vec![[Sample::default(); N]; rounds];
+        for (round, samples) in samples.iter_mut().enumerate() {
             for turn in (0..N).map(|turn| (turn + round) % N) {
                 let (client, stage) = runs[turn];
                 let sample = self.start(client, stage)?.finish();
-                samples[turn].push(sample.with_context(|| format!("{client}: {:?}", stage.job))?);
+                samples[turn] = sample.with_context(|| format!("{client}: {:?}", stage.job))?;
             }
         }
-        Ok(samples.map(|samples| medians(&samples)))
+        Ok(Rounds(samples))
     }
 }
 
@@ -139,20 +141,5 @@ impl Drop for Process {
     fn drop(&mut self) {
         _ = self.0.kill();
         _ = self.0.wait();
-    }
-}
-
-fn medians(samples: &[Sample]) -> Sample {
-    let median = |figure: fn(&Sample) -> f64| {
-        let mut figures: Vec<_> = samples.iter().map(figure).collect();
-        figures.sort_by(f64::total_cmp);
-        figures[figures.len() / 2]
-    };
-    Sample {
-        seconds: median(|sample| sample.seconds),
-        cpu_seconds: median(|sample| sample.cpu_seconds),
-        memory_kib: median(|sample| sample.memory_kib),
-        watchdog_kib: median(|sample| sample.watchdog_kib),
-        wakes: median(|sample| sample.wakes),
     }
 }

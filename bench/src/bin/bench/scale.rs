@@ -1,10 +1,11 @@
 //! Ten times the work, for ten times the time and memory.
 
 use anyhow::Result;
-use bench::{Load, Sample};
+use bench::Load;
 
 use crate::{
     report::{Bound, Row},
+    rounds::{Figures, Rounds},
     runner::{Cores, Runner, Transport},
 };
 
@@ -31,9 +32,9 @@ fn fleet(runner: &Runner, step: &str, rounds: usize, loads: [Load; 2]) -> Result
     let [small, large] = loads.map(|load| runner.stage(load, Transport::Stdio, Cores::Shared));
     let samples = runner.interleave(rounds, [("ours", &small?), ("ours", &large?)])?;
     Ok(vec![
-        Row { verdict: None, ..growth(step, "ms", samples.map(|sample| sample.seconds * 1e3)) },
-        growth(step, "CPU ms", samples.map(|sample| sample.cpu_seconds * 1e3)),
-        memory(step, samples),
+        Row { verdict: None, ..growth(step, "ms", samples.of(|sample| sample.seconds * 1e3)) },
+        growth(step, "CPU ms", samples.of(|sample| sample.cpu_seconds * 1e3)),
+        memory(step, &samples),
     ])
 }
 
@@ -43,18 +44,21 @@ fn messages(runner: &Runner, step: &str, transport: Transport) -> Result<[Row; 2
     };
     let (small, large) = (stage(1 << 20)?, stage(LARGEST_BYTES)?);
     let runs = [("ours", &small), ("ours", &large), ("floor", &small), ("floor", &large)];
-    let [small, large, floor_small, floor_large] = runner.interleave(5, runs)?;
-    let (ours, floor) = (large.seconds / small.seconds, floor_large.seconds / floor_small.seconds);
+    let samples = runner.interleave(5, runs)?;
+    let times = samples.of(|sample| sample.seconds);
+    let (ours, floor) = (times.median(|it| it[1] / it[0]), times.median(|it| it[3] / it[2]));
     let title = format!("{step}: times as long");
     let time = Row { title, figures: [Some(ours), None, Some(floor)], verdict: None };
-    Ok([time.judged(ours / floor, "x floor", LIKE_THE_FLOOR), memory(step, [small, large])])
+    Ok([time.judged(ours / floor, "x floor", LIKE_THE_FLOOR), memory(step, &samples)])
 }
 
-fn memory(step: &str, samples: [Sample; 2]) -> Row {
-    growth(step, "peak MiB", samples.map(|sample| sample.memory_kib / 1024.0))
+fn memory<const N: usize>(step: &str, samples: &Rounds<N>) -> Row {
+    growth(step, "peak MiB", samples.of(|sample| sample.memory_kib / 1024.0))
 }
 
-fn growth(step: &str, unit: &str, [small, large]: [f64; 2]) -> Row {
-    let row = Row::of_ours(format!("{step}: {unit}, from {small:.1} to"), large);
-    row.judged(large / small, "x as much", LINEAR)
+/// From the first run to the second.
+fn growth<const N: usize>(step: &str, unit: &str, figures: Figures<N>) -> Row {
+    let medians = figures.medians();
+    let row = Row::of_ours(format!("{step}: {unit}, from {:.1} to", medians[0]), medians[1]);
+    row.judged(figures.median(|it| it[1] / it[0]), "x as much", LINEAR)
 }
