@@ -1,0 +1,28 @@
+//! The samples of interleaved runs, and their medians.
+
+use bench::Sample;
+
+/// For each round, one sample of each run.
+pub struct Rounds<const N: usize>(pub Vec<[Sample; N]>);
+
+/// One figure of each run, for each round.
+pub struct Figures<const N: usize>(Vec<[f64; N]>);
+
+impl<const N: usize> Rounds<N> {
+    pub fn of(&self, figure: impl Fn(Sample) -> f64) -> Figures<N> {
+        Figures(self.0.iter().map(|round| round.map(&figure)).collect())
+    }
+}
+
+impl<const N: usize> Figures<N> {
+    pub fn medians(&self) -> [f64; N] {
+        std::array::from_fn(|run| self.median(|round| round[run]))
+    }
+
+    /// Runs are compared within a round, because the machine's speed drifts between rounds.
+    pub fn median(&self, compare: impl Fn([f64; N]) -> f64) -> f64 {
+        let mut values: Vec<_> = self.0.iter().copied().map(compare).collect();
+        values.sort_by(f64::total_cmp);
+        values[values.len() / 2]
+    }
+}
