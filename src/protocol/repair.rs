@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use memchr::memchr;
 
+use crate::settings::escapes::{UNIT_BYTES, code_unit};
+
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
-/// The length of `\uXXXX`.
-const ESCAPE: usize = 6;
 
 /// Drops a byte order mark, and puts U+FFFD for bad UTF-8 and for each lone surrogate escape.
 pub(super) fn repaired(frame: &[u8]) -> Cow<'_, str> {
@@ -16,7 +16,7 @@ pub(super) fn repaired(frame: &[u8]) -> Cow<'_, str> {
     let mut text = str::from_utf8(frame).map_or_else(|_| String::from_utf8_lossy(frame), Cow::from);
     let mut from = 0;
     while let Some(at) = lone_surrogate(text.as_bytes(), from) {
-        from = at + ESCAPE;
+        from = at + UNIT_BYTES;
         text.to_mut().replace_range(at + 2..from, "fffd");
     }
     text
@@ -25,21 +25,16 @@ pub(super) fn repaired(frame: &[u8]) -> Cow<'_, str> {
 fn lone_surrogate(text: &[u8], mut from: usize) -> Option<usize> {
     loop {
         let at = from + memchr(b'\\', text.get(from..)?)?;
-        from = match code_unit(text, at) {
+        from = match code_unit(&text[at..]) {
             Some(0xd800..=0xdbff)
-                if matches!(code_unit(text, at + ESCAPE), Some(0xdc00..=0xdfff)) =>
+                if matches!(code_unit(&text[at + UNIT_BYTES..]), Some(0xdc00..=0xdfff)) =>
             {
-                at + 2 * ESCAPE
+                at + 2 * UNIT_BYTES
             }
             Some(0xd800..=0xdfff) => return Some(at),
             _ => at + 2,
         };
     }
-}
-
-fn code_unit(text: &[u8], at: usize) -> Option<u32> {
-    let digits = text.get(at..at + ESCAPE)?.strip_prefix(b"\\u")?;
-    digits.iter().try_fold(0, |unit, digit| Some(unit * 16 + char::from(*digit).to_digit(16)?))
 }
 
 #[cfg(test)]

@@ -82,7 +82,11 @@ impl Session {
         let named = json::member(params, "_meta")
             .and_then(|meta| json::member(meta, "io.modelcontextprotocol/subscriptionId"));
         if let Some(id) = named.map_or_else(|| self.table.newest(Role::Listen), our_id) {
-            self.table.update(id, |stream| stream.role == Role::Listen && stream.report(params));
+            self.table.update(id, |stream| {
+                if stream.role == Role::Listen {
+                    stream.report(params);
+                }
+            });
         }
     }
 
@@ -107,8 +111,11 @@ impl Session {
         let policy = &self.peer.settings().policy;
         let first_backoff = Backoff::new(policy.initial_backoff, policy.max_backoff);
         let mut backoff = first_backoff;
-        while let Some(filter) = Some(self.listening_filter(&wish.uris)).filter(|it| !it.is_empty())
-        {
+        loop {
+            let filter = self.listening_filter(&wish.uris);
+            if filter.is_empty() {
+                return;
+            }
             let opened_at = Instant::now();
             let (progress, mut acknowledgements) = mpsc::channel(1);
             let mut stream = pin!(self.listen(&filter, progress));

@@ -89,7 +89,7 @@ impl Session {
         let now = self.peer.context.clock.read().soft;
         self.table.update(id, |request| {
             request.progressed_at = Some(now);
-            request.report(params)
+            request.report(params);
         });
     }
 

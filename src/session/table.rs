@@ -41,9 +41,10 @@ pub(super) struct Pending {
 
 impl Pending {
     /// Passes on a notice about this request, if its sender wants one and has room for it.
-    pub fn report(&self, params: &RawValue) -> bool {
-        let slot = self.progress.as_ref().and_then(|queue| queue.try_reserve().ok());
-        slot.map(|slot| slot.send(Progress(json::owned_line(params)))).is_some()
+    pub fn report(&self, params: &RawValue) {
+        if let Some(Ok(slot)) = self.progress.as_ref().map(|queue| queue.try_reserve()) {
+            slot.send(Progress(json::owned_line(params)));
+        }
     }
 }
 

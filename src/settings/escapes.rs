@@ -4,14 +4,16 @@ use std::ops::Range;
 
 use memchr::{memchr2, memmem};
 
+/// The length of `\uXXXX`.
+pub(crate) const UNIT_BYTES: usize = 6;
+
 /// Decodes the escape that a text starts with, if it does, and gives the length that it had.
 type Escape = fn(&[u8], &mut Vec<u8>) -> Option<usize>;
 
 pub(super) fn of_json(text: &[u8], decoded: &mut Vec<u8>) -> Option<usize> {
     let (character, length) = match text {
         [b'\\', byte @ (b'"' | b'/' | b'\\'), ..] => (char::from(*byte), 2),
-        [b'\\', b'u', digits @ ..] => (char::from_u32(hex(digits.get(..4)?)?)?, 6),
-        _ => return None,
+        _ => (char::from_u32(code_unit(text)?)?, UNIT_BYTES),
     };
     decoded.extend(character.encode_utf8(&mut [0; 4]).bytes());
     Some(length)
@@ -20,6 +22,11 @@ pub(super) fn of_json(text: &[u8], decoded: &mut Vec<u8>) -> Option<usize> {
 pub(super) fn of_url(text: &[u8], decoded: &mut Vec<u8>) -> Option<usize> {
     decoded.push(hex(text.strip_prefix(b"%")?.get(..2)?)?.try_into().ok()?);
     Some(3)
+}
+
+/// The value of the `\uXXXX` that `text` starts with, if it does.
+pub(crate) fn code_unit(text: &[u8]) -> Option<u32> {
+    hex(text.get(..UNIT_BYTES)?.strip_prefix(b"\\u")?)
 }
 
 fn hex(digits: &[u8]) -> Option<u32> {

@@ -1,6 +1,6 @@
 //! A server's settings, as plain data.
 
-mod escapes;
+pub(crate) mod escapes;
 #[cfg(feature = "http")]
 pub(crate) mod http;
 mod identity;

@@ -66,6 +66,9 @@ impl Secrets {
 
     pub fn scrub(&self, text: &str) -> String {
         let known = self.0.lock();
+        if known.configured.is_empty() && known.learned.is_empty() {
+            return text.to_owned();
+        }
         let readings =
             [escapes::of_json, escapes::of_url].map(|escape| Unescaped::new(text, escape));
         let mut spans = Vec::new();
