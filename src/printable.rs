@@ -24,6 +24,11 @@ pub(crate) fn shortened(text: &str, characters: usize) -> String {
     }
 }
 
+/// A name that nobody knows, for an error. A model may have made it up, at any length.
+pub(crate) fn shortened_name(name: &str) -> String {
+    shortened(name, 100)
+}
+
 fn acts_on_a_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

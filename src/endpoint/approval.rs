@@ -7,13 +7,11 @@ use crate::{
     clock::Pause,
     error::{Error, ErrorKind},
     handlers::{Approval, PendingCall},
-    printable::shortened,
+    printable::shortened_name,
     protocol::{Method, json},
     session::{Request, ResolveTool},
     unwind::CatchPanic,
 };
-
-const SHOWN_CHARACTERS: usize = 100;
 
 impl<R: Route> Dispatch<'_, R> {
     pub(super) fn needs_approval(&self, method: &str) -> bool {
@@ -24,7 +22,7 @@ impl<R: Route> Dispatch<'_, R> {
         let (server, name) = (self.server(), request.tool().unwrap_or_default());
         let Some(tool) = self.run(&mut ResolveTool(name)).await.map_err(Error::before_sending)?
         else {
-            let name = shortened(name, SHOWN_CHARACTERS);
+            let name = shortened_name(name);
             return Err(Error::new(
                 ErrorKind::UnknownTool,
                 format!("the server lists no tool `{name}`"),

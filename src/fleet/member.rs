@@ -3,7 +3,6 @@
 use std::{fmt, sync::Arc};
 
 use super::{
-    NAME_SHOWN,
     cache::ToolCache,
     filter::Filter,
     lookup::Lookup,
@@ -15,7 +14,7 @@ use crate::{
     error::{Error, ErrorKind},
     events::Event,
     policy::{Failure, FailureKind},
-    printable::shortened,
+    printable::shortened_name,
     protocol::Tool,
     server_builder::Server,
     session::ServerInfo,
@@ -162,7 +161,7 @@ impl Member {
         if self.0.filter.allows(tool) {
             return self.running();
         }
-        let (tool, server) = (shortened(tool, NAME_SHOWN), self.name());
+        let (tool, server) = (shortened_name(tool), self.name());
         let message = format!("the tool `{tool}` is hidden by the tool filter of `{server}`");
         Err(Error::new(ErrorKind::UnknownTool, message))
     }

@@ -27,14 +27,11 @@ use crate::{
     events::Events,
     host::Host,
     lock::Lock,
-    printable::shortened,
+    printable::shortened_name,
     protocol::ToolResult,
     server_builder::Server,
     session::CallOptions,
 };
-
-/// How much of a name that nobody knows is repeated in an error. A model may have made it up.
-const NAME_SHOWN: usize = 100;
 
 /// The servers of a [`Config`], each on a [`Tether`](crate::Tether) of its own.
 ///
@@ -202,7 +199,7 @@ impl Fleet {
         options: CallOptions,
     ) -> Result<ToolResult, Error> {
         let Some((server, tool)) = self.0.fleet_state.resolve(name) else {
-            let message = format!("the catalog has no tool `{}`", shortened(name, NAME_SHOWN));
+            let message = format!("the catalog has no tool `{}`", shortened_name(name));
             return Err(Error::new(ErrorKind::UnknownTool, message));
         };
         self.call_server_tool_with(&server, &tool, arguments, options).await
@@ -282,7 +279,7 @@ impl Fleet {
 
     fn known(&self, server: &str) -> Result<Member, Error> {
         self.member(server).ok_or_else(|| {
-            let message = format!("there is no server named `{}`", shortened(server, NAME_SHOWN));
+            let message = format!("there is no server named `{}`", shortened_name(server));
             Error::new(ErrorKind::UnknownServer, message)
         })
     }

@@ -17,7 +17,7 @@ use crate::{
     error::Error,
     fleet::Naming,
     lock::Lock,
-    protocol::{ObjectBuilder, RpcError, Tool, json},
+    protocol::{LazyRaw, List, Method, ObjectBuilder, RpcError, Tool, json},
     tether::Tether,
 };
 
@@ -26,61 +26,35 @@ const NAMING: Naming = Naming { prefix: "", longest: 64 - "mcp__mcp-tether__".le
 /// Far more than are listed at once, for a server that keeps inventing names.
 const MAX_HASHED_NAMES: usize = 100_000;
 
-/// The lists besides that of tools.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum List {
-    Prompts,
-    Resources,
-    Templates,
+/// The list that a method asks for, besides that of tools.
+pub(super) fn list_of(method: &str) -> Option<List> {
+    [List::PROMPTS, List::RESOURCES, List::TEMPLATES]
+        .into_iter()
+        .find(|it| it.method.name == method)
 }
 
-impl List {
-    const ALL: [Self; 3] = [Self::Prompts, Self::Resources, Self::Templates];
+/// A result that holds `items`.
+pub(super) fn listing(list: List, items: &[Box<RawValue>]) -> LazyRaw {
+    json::raw(&HashMap::from([(list.key, items)])).into()
+}
 
-    pub fn of(method: &str) -> Option<Self> {
-        Self::ALL.into_iter().find(|list| list.method() == method)
-    }
-
-    fn method(self) -> &'static str {
-        match self {
-            Self::Prompts => "prompts/list",
-            Self::Resources => "resources/list",
-            Self::Templates => "resources/templates/list",
+async fn fetch(list: List, tether: Tether) -> Result<Items, Error> {
+    let item =
+        |key: Option<String>, json: &RawValue| Some(Item { key: key?, json: json.to_owned() });
+    Ok(match list.method {
+        Method::LIST_PROMPTS => {
+            let prompts = tether.list_prompts().await?;
+            prompts.iter().filter_map(|it| item(it.name(), it.json())).collect()
         }
-    }
-
-    pub fn capability(self) -> &'static str {
-        if self == Self::Prompts { "prompts" } else { "resources" }
-    }
-
-    /// A result that holds `items`.
-    pub fn result(self, items: &[Box<RawValue>]) -> Box<RawValue> {
-        let key = if self == Self::Templates { "resourceTemplates" } else { self.capability() };
-        json::raw(&HashMap::from([(key, items)]))
-    }
-
-    async fn fetch(self, tether: Tether) -> Result<Items, Error> {
-        let item =
-            |key: Option<String>, json: &RawValue| Some(Item { key: key?, json: json.to_owned() });
-        Ok(match self {
-            Self::Prompts => tether
-                .list_prompts()
-                .await?
-                .iter()
-                .filter_map(|it| item(it.name(), it.json()))
-                .collect(),
-            Self::Resources => tether
-                .list_resources()
-                .await?
-                .iter()
-                .filter_map(|it| item(it.uri(), it.json()))
-                .collect(),
-            Self::Templates => {
-                let templates = tether.list_resource_templates().await?;
-                templates.iter().filter_map(|it| item(it.uri_template(), it.json())).collect()
-            }
-        })
-    }
+        Method::LIST_RESOURCES => {
+            let resources = tether.list_resources().await?;
+            resources.iter().filter_map(|it| item(it.uri(), it.json())).collect()
+        }
+        _ => {
+            let templates = tether.list_resource_templates().await?;
+            templates.iter().filter_map(|it| item(it.uri_template(), it.json())).collect()
+        }
+    })
 }
 
 /// The names that end in a hash, and so do not spell out their server and their tool or prompt.
@@ -105,7 +79,7 @@ impl Catalog<'_> {
                 });
             }
         }
-        Ok(json::raw(&HashMap::from([("tools", tools)])))
+        Ok(listing(List::TOOLS, &tools))
     }
 
     /// The list of all servers. Of two resources with one URI, it has the one that would be read.
@@ -114,40 +88,40 @@ impl Catalog<'_> {
         let lists = self.lists(list, true).await?;
         for (target, items) in &lists {
             for Item { key, json } in items.iter() {
-                match list {
-                    List::Prompts => joined.push(self.renamed(target.member.name(), key, json)),
+                match list.method {
+                    Method::LIST_PROMPTS => {
+                        joined.push(self.renamed(target.member.name(), key, json))
+                    }
                     _ => joined.extend(uris.insert(key).then(|| json.clone())),
                 }
             }
         }
-        Ok(list.result(&joined))
+        Ok(listing(list, &joined))
     }
 
-    /// The server of a tool or, with `list`, of a prompt; and that server's own name for it.
-    pub async fn resolve(
-        &self,
-        name: &str,
-        list: Option<List>,
-    ) -> Result<Option<(Target, String)>, RpcError> {
-        let read = || match (&self.view.only, NAMING.read_plain(name)) {
-            (Some(only), _) => Some((only.to_string(), name.to_owned())),
-            (None, Some((server, own))) => Some((server.to_owned(), own.to_owned())),
-            (None, None) => self.hashed_names.0.lock().get(name).cloned(),
+    /// The server of a tool or a prompt. `name` becomes that server's own name for it.
+    pub async fn resolve(&self, name: &mut String, list: List) -> Result<Option<Target>, RpcError> {
+        if let Some(only) = &self.view.only {
+            return self.view.find(only, self.profile);
+        }
+        let read = || match NAMING.read_plain(name) {
+            Some((server, own)) => Some((server.to_owned(), own.to_owned())),
+            None => self.hashed_names.0.lock().get(name).cloned(),
         };
         let mut pair = read();
         if pair.is_none() {
             // The host may have the name from another replica, or from before a restart.
             Box::pin(async {
-                match list {
-                    Some(list) => self.joined(list).await,
-                    None => self.tools().await,
+                match list.method {
+                    Method::LIST_TOOLS => self.tools().await,
+                    _ => self.joined(list).await,
                 }
             })
             .await?;
             pair = read();
         }
         let Some((server, own)) = pair else { return Ok(None) };
-        Ok(self.view.find(&server, self.profile)?.map(|target| (target, own)))
+        Ok(self.view.find(&server, self.profile)?.inspect(|_| *name = own))
     }
 
     /// The server that lists a URI, else the one whose template fits it best, else the only one with resources.
@@ -161,12 +135,12 @@ impl Catalog<'_> {
             return Ok(targets.pop());
         }
         for is_fresh in [false, true] {
-            let mut lists = self.lists(List::Resources, is_fresh).await?.into_iter();
+            let mut lists = self.lists(List::RESOURCES, is_fresh).await?.into_iter();
             if let Some((target, _)) = lists.find(|(_, items)| items.iter().any(|it| it.key == uri))
             {
                 return Ok(Some(target));
             }
-            let fits = self.lists(List::Templates, is_fresh).await?.into_iter().filter_map(
+            let fits = self.lists(List::TEMPLATES, is_fresh).await?.into_iter().filter_map(
                 |(target, items)| {
                     Some((
                         items.iter().filter_map(|it| uri_template::fit(&it.key, uri)).max()?,
@@ -185,9 +159,9 @@ impl Catalog<'_> {
     async fn lists(&self, list: List, is_fresh: bool) -> Result<Vec<(Target, Items)>, RpcError> {
         let targets = self.view.targets(self.profile).await?;
         let lists = targets.into_iter().filter_map(|target| {
-            let request = list.fetch(offering(&target.member, list.capability())?);
+            let request = fetch(list, offering(&target.member, list.capability)?);
             Some(async move {
-                let key = (list.method(), target.member.name());
+                let key = (list.method.name, target.member.name());
                 let items = target.backend.lists.get(key, is_fresh, request).await;
                 (target, items)
             })

@@ -3,15 +3,15 @@
 use std::sync::{Arc, atomic::Ordering};
 
 use futures_util::future::join_all;
-use serde_json::json;
+use serde_json::{json, value::RawValue};
 
 use super::{
     backend::offering,
-    catalog::{Catalog, List},
-    forward::{connection, forward, subject_key},
-    listener::{Audience, LISTS, Listener, MAX_SUBSCRIPTIONS, SUBSCRIPTION_KEY},
+    catalog::{Catalog, list_of, listing},
+    forward::{connection, forward},
+    listener::{Audience, LISTS, Listener, MAX_SUBSCRIPTIONS},
     members::Members,
-    message::{Outcome, Request, failed},
+    message::{Outcome, Request, failed, subject_key},
     origin::Waiter,
     outbox::Outbox,
     profile::{Profile, invalid, read_log_level, unsupported_revision},
@@ -23,17 +23,14 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorKind},
-    printable::shortened,
-    protocol::{RpcError, json},
+    printable::shortened_name,
+    protocol::{LazyRaw, List, RpcError, json, meta_key},
 };
-
-/// How much of a name that nobody knows is repeated in an error.
-const NAME_SHOWN: usize = 100;
 
 impl Session {
     pub(super) async fn dispatch(
         &self,
-        request: Request,
+        request: Box<Request>,
         profile: &Arc<Profile>,
         outbox: Arc<Outbox>,
     ) -> Outcome {
@@ -45,7 +42,7 @@ impl Session {
         }
         // Boxed, so that a call does not carry the size of these.
         Box::pin(async {
-            match (request.method.as_str(), profile.revision.is_stateless()) {
+            match (&*request.method, profile.revision.is_stateless()) {
                 ("initialize", false) | ("server/discover", true) => self.greet(profile).await,
                 ("ping", false) => Ok(empty()),
                 ("logging/setLevel", false) => self.set_log_level(&request.params, profile).await,
@@ -78,10 +75,10 @@ impl Session {
                     Some(false) => Err(unknown_method("the server has no tools")),
                     _ => catalog.tools().await,
                 },
-                (method, _) => match List::of(method) {
+                (method, _) => match list_of(method) {
                     Some(list) if self.view.only.is_none() => catalog.joined(list).await,
-                    Some(list) if self.offers(list.capability(), profile).await?.is_none() => {
-                        Ok(list.result(&[]))
+                    Some(list) if self.offers(list.capability, profile).await?.is_none() => {
+                        Ok(listing(list, &[]))
                     }
                     _ => self.route(request, profile, outbox, &catalog).await,
                 },
@@ -128,70 +125,62 @@ impl Session {
     /// Finds the server of a request, and forwards it under that server's own name for its subject.
     async fn route(
         &self,
-        mut request: Request,
+        mut request: Box<Request>,
         profile: &Arc<Profile>,
         outbox: Arc<Outbox>,
         catalog: &Catalog<'_>,
     ) -> Outcome {
-        let key = subject_key(&request.method);
-        let name = key.map(|key| required(&request.params, key)).transpose()?;
+        if let (Some(key), None) = (subject_key(&request.method), &request.name) {
+            return Err(no_string(key));
+        }
         let progress_token = request.meta.take("progressToken");
         let waiter =
             Waiter { peer: self.peer.clone(), profile: profile.clone(), outbox, progress_token };
         let (suspended, is_stateless) = (&self.shared.suspended, profile.revision.is_stateless());
-        let subject = Subject {
-            endpoint: self.view.only.clone(),
-            method: request.method.clone(),
-            name,
-            arguments: request
-                .params
-                .get("arguments")
-                .filter(|_| is_stateless)
-                .map(ToOwned::to_owned),
-        };
-        if is_stateless && suspended::is_ours(&request.params) {
-            return Box::pin(suspended.resume(&subject, waiter, request.params)).await;
+        let subject = is_stateless.then(|| Subject::of(&request, self.view.only.clone()));
+        if let Some(subject) = subject.as_ref().filter(|_| suspended::is_ours(&request.params)) {
+            return Box::pin(suspended.resume(subject, waiter, request.params)).await;
         }
-        let target = match (request.method.as_str(), subject.name.as_deref().unwrap_or_default()) {
-            ("tools/call", name) => {
-                let Some((target, own)) = catalog.resolve(name, None).await? else {
-                    let message = format!("there is no tool `{}`", shortened(name, NAME_SHOWN));
-                    return failure(
-                        &request.method,
-                        None,
-                        &Error::new(ErrorKind::UnknownTool, message),
-                    );
+        let target = match &mut request.name {
+            Some(name) if request.method == "tools/call" => {
+                let Some(target) = catalog.resolve(name, List::TOOLS).await? else {
+                    let message = format!("there is no tool `{}`", shortened_name(name));
+                    let error = Error::new(ErrorKind::UnknownTool, message);
+                    return failure(&request.method, None, &error);
                 };
-                request.params.set("name", &own);
                 target
             }
-            _ => Box::pin(self.find_server(&request.method, &mut request.params, catalog)).await?,
+            _ => Box::pin(self.find_server(&mut request, catalog)).await?,
         };
-        forward(target, request, waiter, (suspended, subject)).await
+        forward(target, request, waiter, subject.map(|subject| (suspended, subject))).await
     }
 
     /// For any request but a tool call.
     async fn find_server(
         &self,
-        method: &str,
-        params: &mut Members,
+        request: &mut Request,
         catalog: &Catalog<'_>,
     ) -> Result<Target, RpcError> {
-        match (method, &self.view.only) {
-            (_, Some(only)) => {
+        match (&self.view.only, &*request.method, &mut request.name) {
+            (Some(only), ..) => {
                 let target = self.view.find(only, catalog.profile)?;
                 target.ok_or_else(|| failed("the server is no longer in the config"))
             }
-            ("prompts/get", None) => rename_prompt(params, catalog).await,
-            ("resources/read", None) => server_of(&required(params, "uri")?, catalog).await,
-            ("completion/complete", None) => {
-                let mut reference = params.take_object("ref");
+            (None, "prompts/get", Some(name)) => server_of_prompt(name, catalog).await,
+            (None, "resources/read", Some(uri)) => server_of(uri, catalog).await,
+            (None, "completion/complete", _) => {
+                let mut reference = request.params.take_object("ref");
                 let target = match reference.field::<String>("uri") {
-                    Some(uri) => server_of(&uri, catalog).await,
-                    None => rename_prompt(&mut reference, catalog).await,
+                    Some(uri) => server_of(&uri, catalog).await?,
+                    None => {
+                        let mut name = required(&reference, "name")?;
+                        let target = server_of_prompt(&mut name, catalog).await?;
+                        reference.set("name", &name);
+                        target
+                    }
                 };
-                params.set("ref", &reference);
-                target
+                request.params.set("ref", &reference);
+                Ok(target)
             }
             _ => Err(unknown_method(
                 "with several servers, the gateway cannot tell whose method this is",
@@ -210,8 +199,7 @@ impl Session {
     }
 
     async fn set_log_level(&self, params: &Members, profile: &Profile) -> Outcome {
-        let level =
-            read_log_level(params.get("level").unwrap_or(serde_json::value::RawValue::NULL))?;
+        let level = read_log_level(params.get("level").unwrap_or(RawValue::NULL))?;
         self.peer.set_log_level(level);
         join_all(self.view.backends(profile)?.into_iter().map(|it| it.lower_log_level(level)))
             .await;
@@ -221,7 +209,7 @@ impl Session {
     /// `subscriptions/listen`. A resource that cannot be watched is left out of the acknowledgement.
     async fn listen(
         &self,
-        mut request: Request,
+        mut request: Box<Request>,
         outbox: Arc<Outbox>,
         catalog: &Catalog<'_>,
     ) -> Outcome {
@@ -229,12 +217,16 @@ impl Session {
         let is_asked = |list: &&str| asked.field(&format!("{list}ListChanged")) == Some(true);
         let lists: Vec<_> = LISTS.into_iter().filter(is_asked).collect();
         let mut uris = Vec::new();
-        json::for_each_string(asked.get("resourceSubscriptions").unwrap_or(&empty()), |uri| {
-            uris.extend((uris.len() < MAX_SUBSCRIPTIONS).then(|| uri.to_owned()));
-        });
+        json::for_each_string(
+            asked.get("resourceSubscriptions").unwrap_or(RawValue::NULL),
+            |uri| {
+                uris.extend((uris.len() < MAX_SUBSCRIPTIONS).then(|| uri.to_owned()));
+            },
+        );
         let mut taken = Members::default();
         lists.iter().for_each(|list| taken.set(&format!("{list}ListChanged"), &true));
-        let audience = Audience::Stream { id: request.id.clone(), outbox, lists };
+        let id = LazyRaw::copy_of(&request.id).into_raw();
+        let audience = Audience::Stream { id: id.clone(), outbox, lists };
         let listener = Arc::new(Listener::new(audience, self.view.only.clone()));
         let mut watched = Vec::new();
         for uri in uris {
@@ -252,9 +244,9 @@ impl Session {
         backends.iter().for_each(|backend| backend.add_listener(&listener));
         self.shared.pool.closed.wait().await;
         let (mut meta, mut result) = (Members::default(), Members::default());
-        meta.set(SUBSCRIPTION_KEY, &request.id);
+        meta.set(meta_key::SUBSCRIPTION, &id);
         result.set("_meta", &meta);
-        Ok(json::raw(&result))
+        Ok(json::raw(&result).into())
     }
 }
 
@@ -271,16 +263,18 @@ async fn server_of(uri: &str, catalog: &Catalog<'_>) -> Result<Target, RpcError>
     catalog.server_of(uri).await?.ok_or_else(|| resource_not_found(uri))
 }
 
-async fn rename_prompt(params: &mut Members, catalog: &Catalog<'_>) -> Result<Target, RpcError> {
-    let name = required(params, "name")?;
-    let unknown = || invalid(format!("there is no prompt `{}`", shortened(&name, NAME_SHOWN)));
-    let (target, own) = catalog.resolve(&name, Some(List::Prompts)).await?.ok_or_else(unknown)?;
-    params.set("name", &own);
-    Ok(target)
+/// `name` becomes the server's own name for the prompt.
+async fn server_of_prompt(name: &mut String, catalog: &Catalog<'_>) -> Result<Target, RpcError> {
+    let target = catalog.resolve(name, List::PROMPTS).await?;
+    target.ok_or_else(|| invalid(format!("there is no prompt `{}`", shortened_name(name))))
 }
 
 fn required(params: &Members, key: &str) -> Result<String, RpcError> {
-    params.field(key).ok_or_else(|| invalid(format!("the parameter `{key}` must be a string")))
+    params.field(key).ok_or_else(|| no_string(key))
+}
+
+fn no_string(key: &str) -> RpcError {
+    invalid(format!("the parameter `{key}` must be a string"))
 }
 
 fn unknown_method(message: impl Into<String>) -> RpcError {

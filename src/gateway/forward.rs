@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::{
     members::Members,
-    message::{Outcome, Request},
+    message::{Outcome, Request, subject_key},
     origin::{Origin, Waiter},
     pool::Lease,
     results::failure,
@@ -16,23 +16,15 @@ use super::{
 use crate::{
     error::{Error, ErrorKind},
     fleet::Member,
-    protocol::{ParamHeader, RpcError, json},
+    protocol::{LazyRaw, ParamHeader, RpcError, ToolResult, json},
     session::CallOptions,
     tether::Tether,
 };
 
-/// The methods that may have `input_required` for an answer, with the parameter that names their subject.
-const TAKES_INPUT: [(&str, &str); 3] =
-    [("tools/call", "name"), ("prompts/get", "name"), ("resources/read", "uri")];
-
-/// The parameter that names the tool, prompt or resource of a request.
-pub(super) fn subject_key(method: &str) -> Option<&'static str> {
-    TAKES_INPUT.iter().find(|(known, _)| *known == method).map(|(_, key)| *key)
-}
-
 /// Keeps a call's servers running, and ends its questions with it.
 struct OpenCall {
     backend: Arc<Lease>,
+    member: Member,
     origin: Arc<Origin>,
 }
 
@@ -42,27 +34,28 @@ impl Drop for OpenCall {
     }
 }
 
-/// `request` holds the server's own name for its subject by now.
+/// `request` holds the server's own name for its subject by now. The call of a stateless host has a
+/// `suspension`: where it is kept while that host answers a question.
 pub(super) async fn forward(
     Target { backend, member }: Target,
-    mut request: Request,
+    mut request: Box<Request>,
     waiter: Waiter,
-    (suspended, subject): (&Arc<Suspended>, Subject),
+    suspension: Option<(&Arc<Suspended>, Subject)>,
 ) -> Outcome {
     let (peer, profile) = (waiter.peer.clone(), waiter.profile.clone());
     let is_stateless = profile.revision.is_stateless();
     let tether = match connection(&member) {
-        Ok(tether) => tether.clone(),
+        Ok(tether) => tether,
         Err(error) => return failure(&request.method, Some(member.name()), &error),
     };
-    check_param_headers(&request, &tether)?;
+    check_param_headers(&request, tether)?;
     if !is_stateless {
         request.params.retain(|key| !matches!(key, "requestState" | "inputResponses"));
     } else if continues_a_call(&request.params) {
         if let Err(error) = Box::pin(tether.ready()).await {
             return failure(&request.method, Some(member.name()), &error);
         }
-        check_it_can_continue(&tether)?;
+        check_it_can_continue(tether)?;
     }
     if let Some(level) = profile.log_level {
         Box::pin(backend.lower_log_level(level)).await;
@@ -78,28 +71,49 @@ pub(super) async fn forward(
         Some(owner) => owner.add_call(&origin),
         None => backend.note_call(member.name(), &peer),
     }
-    let call = OpenCall { backend, origin: origin.clone() };
-    let outcome = Box::pin(async move {
-        // Moved in whole, so that it is dropped with the call.
-        let call = call;
-        let method = std::mem::take(&mut request.method);
-        let outcome = match method.as_str() {
-            "tools/call" => call_tool(&call.backend, &member, request, options).await,
-            _ => {
-                request.params.set_object("_meta", &request.meta);
-                Box::pin(tether.request_with(&method, &request.params, options)).await
-            }
-        };
-        if let Some(pages) = outcome.as_ref().err().and_then(pages_to_open) {
-            json::for_each_item(pages, |page| {
-                call.origin.waiter().iter().for_each(|it| it.peer.note_shown(page))
-            });
+    let call = OpenCall { backend, member, origin };
+    match suspension {
+        Some((suspended, subject)) => {
+            let (origin, outcome) = (call.origin.clone(), Box::pin(call.send(request, options)));
+            Box::pin(suspended.run(Running { subject, origin, outcome }, &peer)).await
         }
-        outcome.or_else(|error| failure(&method, Some(member.name()), &error))
-    });
-    match is_stateless {
-        true => suspended.run(Running { subject, origin, outcome }, &peer).await,
-        false => outcome.await,
+        None => call.send(request, options).await,
+    }
+}
+
+impl OpenCall {
+    async fn send(self, mut request: Box<Request>, mut options: CallOptions) -> Outcome {
+        let Request { method, name, arguments, params, meta, .. } = &mut *request;
+        params.set_object("_meta", meta);
+        let outcome = match name {
+            // Through the fleet, which applies the server's filters.
+            Some(name) if method == "tools/call" => {
+                for (key, value) in params.iter() {
+                    options = options.param(key, value);
+                }
+                let (fleet, server) = (&self.backend.fleet, self.member.name());
+                let result = fleet.call_server_tool_with(server, name, arguments.take(), options);
+                result.await.map(ToolResult::into_json)
+            }
+            _ => Box::pin(self.request(&mut request, options)).await,
+        };
+        outcome.or_else(|error| {
+            if let Some((pages, waiter)) = pages_to_open(&error).zip(self.origin.waiter()) {
+                json::for_each_item(pages, |page| waiter.peer.note_shown(page));
+            }
+            failure(&request.method, Some(self.member.name()), &error)
+        })
+    }
+
+    async fn request(&self, request: &mut Request, options: CallOptions) -> Result<LazyRaw, Error> {
+        let Request { method, name, arguments, params, .. } = request;
+        if let Some((key, name)) = subject_key(method).zip(name.take()) {
+            params.set(key, &name);
+        }
+        if let Some(arguments) = arguments.take() {
+            params.set("arguments", &arguments);
+        }
+        connection(&self.member)?.request_with(method, params, options).await.map(LazyRaw::from)
     }
 }
 
@@ -111,24 +125,6 @@ fn reporting_to(origin: &Arc<Origin>, wants_progress: bool) -> CallOptions {
         true => options.on_progress(move |progress| progressed.progress(&progress)),
         false => options,
     }
-}
-
-/// Through the fleet, which applies the server's filters.
-async fn call_tool(
-    backend: &Lease,
-    member: &Member,
-    Request { mut params, meta, .. }: Request,
-    mut options: CallOptions,
-) -> Result<Box<RawValue>, Error> {
-    let name: String = params.field("name").unwrap_or_default();
-    let arguments = params.take("arguments");
-    params.set_object("_meta", &meta);
-    for (key, value) in params.iter() {
-        options = options.param(key, value);
-    }
-    let result =
-        backend.fleet.call_server_tool_with(member.name(), &name, arguments, options).await?;
-    Ok(result.into_json())
 }
 
 /// A server of 2025-11-25 may refuse a call until a person has visited these.
@@ -161,11 +157,11 @@ fn check_param_headers(request: &Request, tether: &Tether) -> Result<(), RpcErro
     let Some(headers) = request.headers.as_ref().filter(|_| request.method == "tools/call") else {
         return Ok(());
     };
-    let (tools, name) = (tether.tools(), request.params.field::<String>("name"));
-    let Some(tool) = tools.iter().find(|tool| Some(tool.name()) == name.as_deref()) else {
+    let tools = tether.tools();
+    let Some(tool) = tools.iter().find(|tool| Some(tool.name()) == request.name.as_deref()) else {
         return Ok(());
     };
-    let arguments = request.params.get("arguments").filter(|it| json::is_object(it));
+    let arguments = request.arguments.as_deref().filter(|it| json::is_object(it));
     for mirrored in ParamHeader::in_schema(tool.input_schema()).unwrap_or_default() {
         let given = headers.get(mirrored.name()).map(|value| value.as_bytes());
         if !mirrored.agrees_with(given, arguments.unwrap_or(RawValue::NULL)) {

@@ -14,10 +14,9 @@ use super::{
 };
 use crate::{
     lock::Lock,
-    protocol::{Notice, NoticeKind, RpcError},
+    protocol::{Notice, NoticeKind, RpcError, meta_key},
 };
 
-pub(super) const SUBSCRIPTION_KEY: &str = "io.modelcontextprotocol/subscriptionId";
 /// The lists that can change, by the name of their capability.
 pub(super) const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
 pub(super) const MAX_SUBSCRIPTIONS: usize = 1024;
@@ -91,12 +90,12 @@ impl Listener {
     pub fn send(&self, method: &str, params: Option<&RawValue>) {
         let mut params = Members::read(params).unwrap_or_default();
         let mut meta = params.take_object("_meta");
-        meta.take(SUBSCRIPTION_KEY);
+        meta.take(meta_key::SUBSCRIPTION);
         let outbox = match &self.audience {
             Audience::Session(peer) if !peer.ready.initialized() => return,
             Audience::Session(peer) => &peer.outbox,
             Audience::Stream { id, outbox, .. } => {
-                meta.set(SUBSCRIPTION_KEY, id);
+                meta.set(meta_key::SUBSCRIPTION, id);
                 outbox
             }
         };

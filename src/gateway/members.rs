@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::protocol::json;
+use crate::protocol::{LazyRaw, json};
 
 /// A tiny member takes many times its size in memory. Real messages have a handful.
 const MAX_MEMBERS: usize = 1024;
@@ -17,11 +17,19 @@ pub(super) struct Members(BTreeMap<String, Box<RawValue>>);
 impl Members {
     /// `None` if it is no object, or has too many members. Nothing is an empty object.
     pub fn read(object: Option<&RawValue>) -> Option<Self> {
+        Self::read_except(object.map(RawValue::get), |_, _| false)
+    }
+
+    /// As [`read`](Self::read), from text, and without the members that `take` says it has taken.
+    pub fn read_except<'a>(
+        object: Option<&'a str>,
+        mut take: impl FnMut(&str, &'a str) -> bool,
+    ) -> Option<Self> {
         let mut members = BTreeMap::new();
         let is_object = object.is_none_or(|object| {
-            json::for_each_member(object.get(), |key, value| {
-                if members.len() <= MAX_MEMBERS {
-                    members.insert(key.to_owned(), json::owned_line(value));
+            json::scan_members(object, &mut |key, value, _| {
+                if !take(key, value) && members.len() <= MAX_MEMBERS {
+                    members.insert(key.to_owned(), LazyRaw::copy_of(value).into_raw());
                 }
             })
         });

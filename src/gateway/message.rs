@@ -1,26 +1,25 @@
-//! Reading a host's JSON-RPC strictly, and writing ours. Nothing here does I/O.
+//! The messages of a host, and ours to it. Nothing here does I/O.
+
+use std::{borrow::Cow, sync::Arc};
 
 use bytes::Bytes;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use super::{
-    members::Members,
-    profile::{Profile, VERSION_KEY, invalid},
-};
-use crate::protocol::{RpcError, json};
+use super::{members::Members, profile::Profile};
+use crate::protocol::{LazyRaw, Method, RpcError, json};
 
 pub(super) const MAX_MESSAGE_BYTES: usize = 32 << 20;
-/// The replies to a batch are held until the last is there.
-const MAX_BATCH: usize = 100;
-const PARSE_ERROR: i64 = -32700;
 const INVALID_REQUEST: i64 = -32600;
+/// The methods that may have `input_required` for an answer.
+const TAKE_INPUT: [Method; 3] = [Method::CALL_TOOL, Method::GET_PROMPT, Method::READ_RESOURCE];
 
-pub(super) type Outcome = Result<Box<RawValue>, RpcError>;
+/// The JSON of a request's id as the host wrote it, on one line.
+pub(super) type Id = Arc<str>;
+pub(super) type Outcome = Result<LazyRaw, RpcError>;
 
 /// One line or body: a message, or a batch of them as revision 2025-03-26 allows.
-#[derive(Debug, Serialize)]
-#[serde(untagged)]
+#[derive(Debug)]
 pub(super) enum Frame<T> {
     One(T),
     Batch(Vec<T>),
@@ -28,7 +27,7 @@ pub(super) enum Frame<T> {
 
 #[derive(Debug)]
 pub(super) enum Message {
-    Request(Request),
+    Request(Box<Request>),
     Notification {
         method: String,
         params: Members,
@@ -43,9 +42,13 @@ pub(super) enum Message {
 
 #[derive(Debug)]
 pub(super) struct Request {
-    pub id: Box<RawValue>,
-    pub method: String,
-    /// Without `_meta`.
+    pub id: Id,
+    pub method: Cow<'static, str>,
+    /// The tool, prompt or resource, if the method has a [`subject_key`] and this is a string.
+    pub name: Option<String>,
+    /// Of such a method.
+    pub arguments: Option<Box<RawValue>>,
+    /// Without those two, and `_meta`.
     pub params: Members,
     /// Without the keys in which a stateless host describes itself.
     pub meta: Members,
@@ -54,93 +57,18 @@ pub(super) struct Request {
     /// `Ok(None)` if it is not a stateless request.
     pub stateless: Result<Option<Profile>, RpcError>,
     /// Of a stateless request on HTTP, which repeats some arguments in headers.
-    pub headers: Option<http::HeaderMap>,
+    pub headers: Option<Box<http::HeaderMap>>,
 }
 
 #[derive(Debug)]
 pub(super) struct Reply {
-    pub id: Box<RawValue>,
+    pub id: Id,
     pub outcome: Outcome,
 }
 
-pub(super) fn read(bytes: &[u8]) -> Frame<Message> {
-    let refused = |error| Frame::One(Message::Invalid(Reply::without_id(error)));
-    let unreadable = |problem: &dyn std::fmt::Display| {
-        refused(RpcError::new(PARSE_ERROR, format!("the message is not JSON: {problem}")))
-    };
-    let text = match str::from_utf8(bytes) {
-        Ok(text) => text.trim_start_matches('\u{feff}'),
-        Err(error) => return unreadable(&error),
-    };
-    if let Some(message) = read_message(text) {
-        return Frame::One(message);
-    }
-    let whole: &RawValue = match serde_json::from_str(text) {
-        Ok(whole) => whole,
-        Err(error) => return unreadable(&error),
-    };
-    let mut items = Vec::new();
-    json::for_each_item(whole, |item| items.extend((items.len() <= MAX_BATCH).then_some(item)));
-    if !(1..=MAX_BATCH).contains(&items.len()) {
-        return refused(malformed(format!("send an object, or a batch of 1 to {MAX_BATCH}")));
-    }
-    let no_object = || Message::Invalid(Reply::without_id(malformed("a message is an object")));
-    Frame::Batch(items.iter().map(|it| read_message(it.get()).unwrap_or_else(no_object)).collect())
-}
-
-/// `None` if the text is anything but one object.
-fn read_message(text: &str) -> Option<Message> {
-    const KEYS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
-    let mut found = [None; KEYS.len()];
-    let is_object = json::for_each_member(text, |key, value| {
-        if let Some(index) = KEYS.iter().position(|known| *known == key) {
-            found[index] = Some(value);
-        }
-    });
-    let [jsonrpc, id, method, params, result, error] = is_object.then_some(found)?;
-    let (params, error) =
-        (params.filter(|it| !json::is_null(it)), error.filter(|it| !json::is_null(it)));
-    if let (None, Some(outcome)) = (method, error.map(Err).or(result.map(Ok))) {
-        let outcome = outcome.map(json::owned_line).map_err(json::owned_line);
-        return Some(Message::Answer { id: id.and_then(json::parse), outcome });
-    }
-    let id = id.map(json::owned_line);
-    let (method, mut params) = match read_call(jsonrpc, method, params) {
-        Ok(call) => call,
-        Err(error) => {
-            return Some(Message::Invalid(Reply {
-                id: id.unwrap_or_default(),
-                outcome: Err(error),
-            }));
-        }
-    };
-    let Some(id) = id else { return Some(Message::Notification { method, params }) };
-    let Some(mut meta) = Members::read(params.take("_meta").as_deref()) else {
-        let outcome = Err(invalid("`_meta` is not an object of at most 1,024 members"));
-        return Some(Message::Invalid(Reply { id, outcome }));
-    };
-    let (version, stateless) = (meta.field(VERSION_KEY), Profile::of_request(&mut meta));
-    Some(Message::Request(Request { id, method, params, meta, version, stateless, headers: None }))
-}
-
-fn read_call(
-    jsonrpc: Option<&RawValue>,
-    method: Option<&RawValue>,
-    params: Option<&RawValue>,
-) -> Result<(String, Members), RpcError> {
-    if jsonrpc.and_then(json::parse) != Some("2.0") {
-        return Err(malformed(r#"the message lacks `"jsonrpc": "2.0"`"#));
-    }
-    let method = method.and_then(json::parse);
-    let method = method.ok_or_else(|| malformed("the message has no method, result or error"))?;
-    if params.is_some_and(json::is_too_deep) {
-        return Err(malformed("the parameters are nested more than 127 levels deep"));
-    }
-    let params = Members::read(params);
-    Ok((
-        method,
-        params.ok_or_else(|| invalid("`params` is not an object of at most 1,024 members"))?,
-    ))
+/// The parameter that names the tool, prompt or resource of a request.
+pub(super) fn subject_key(method: &str) -> Option<&'static str> {
+    TAKE_INPUT.iter().find(|it| it.name == method)?.name_param
 }
 
 pub(super) fn malformed(message: impl Into<String>) -> RpcError {
@@ -157,30 +85,23 @@ pub(super) fn failed(message: impl Into<String>) -> RpcError {
 
 impl Reply {
     pub fn without_id(error: RpcError) -> Self {
-        Self { id: Box::default(), outcome: Err(error) }
+        Self { id: "null".into(), outcome: Err(error) }
     }
-}
 
-#[derive(Serialize)]
-struct Envelope<'a, I, P> {
-    jsonrpc: &'static str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    id: Option<I>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    method: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    params: Option<P>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    result: Option<&'a RawValue>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    error: Option<&'a RpcError>,
-}
-
-impl Serialize for Reply {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (result, error) = (self.outcome.as_deref().ok(), self.outcome.as_ref().err());
-        let (id, params) = (Some(&self.id), None::<()>);
-        Envelope { jsonrpc: "2.0", id, method: None, params, result, error }.serialize(serializer)
+    fn write(&self, bytes: &mut Vec<u8>) {
+        bytes.extend_from_slice(br#"{"jsonrpc":"2.0","id":"#);
+        bytes.extend_from_slice(self.id.as_bytes());
+        match &self.outcome {
+            Ok(result) => {
+                bytes.extend_from_slice(br#","result":"#);
+                result.read(|result| bytes.extend_from_slice(result.as_bytes()));
+            }
+            Err(error) => {
+                bytes.extend_from_slice(br#","error":"#);
+                bytes.extend_from_slice(json::raw(error).get().as_bytes());
+            }
+        }
+        bytes.push(b'}');
     }
 }
 
@@ -193,22 +114,38 @@ impl Frame<Reply> {
     }
 
     pub fn into_bytes(mut self) -> Bytes {
-        let size = |reply: &Reply| reply.outcome.as_ref().map_or(0, |result| result.get().len());
-        let capacity = self.replies().iter().map(size).sum();
-        write(&self, capacity)
+        const ENVELOPE_BYTES: usize = r#"{"jsonrpc":"2.0","id":,"result":}"#.len();
+        let size = |reply: &Reply| {
+            let result = reply.outcome.as_ref().map_or(0, |result| result.read(str::len));
+            ENVELOPE_BYTES + reply.id.len() + result
+        };
+        let mut bytes = Vec::with_capacity(self.replies().iter().map(size).sum());
+        match self {
+            Self::One(reply) => reply.write(&mut bytes),
+            Self::Batch(replies) => {
+                bytes.reserve_exact(bytes.capacity() + replies.len() + 1);
+                for (index, reply) in replies.iter().enumerate() {
+                    bytes.push(if index == 0 { b'[' } else { b',' });
+                    reply.write(&mut bytes);
+                }
+                bytes.push(b']');
+            }
+        }
+        bytes.into()
     }
 }
 
 /// A request if it has an `id`, else a notification.
 pub(super) fn call(id: Option<u64>, method: &str, params: Option<impl Serialize>) -> Bytes {
-    let method = Some(method);
-    write(&Envelope { jsonrpc: "2.0", id, method, params, result: None, error: None }, 0)
-}
-
-fn write(message: &impl Serialize, payload_bytes: usize) -> Bytes {
-    const ENVELOPE_BYTES: usize = 96;
-    let mut bytes = Vec::with_capacity(payload_bytes + ENVELOPE_BYTES);
-    serde_json::to_writer(&mut bytes, message)
-        .expect("our own values serialise, and a Vec takes any bytes");
-    bytes.into()
+    #[derive(Serialize)]
+    struct Call<'a, P> {
+        jsonrpc: &'static str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        id: Option<u64>,
+        method: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        params: Option<P>,
+    }
+    let call = serde_json::to_vec(&Call { jsonrpc: "2.0", id, method, params });
+    call.expect("our own values serialise").into()
 }

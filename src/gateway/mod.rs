@@ -24,6 +24,7 @@ mod message;
 mod options;
 mod origin;
 mod outbox;
+mod parse;
 mod peer;
 mod pool;
 mod profile;

@@ -125,7 +125,9 @@ impl Reader {
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        let (number, exists) = &mut self.outbox.queue.lock().reader;
-        *exists &= *number != self.number;
+        let queue = &mut *self.outbox.queue.lock();
+        if queue.reader.0 == self.number {
+            (queue.reader.1, queue.waker) = (false, None);
+        }
     }
 }

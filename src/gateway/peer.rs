@@ -1,7 +1,7 @@
 //! One host as a party to JSON-RPC: its open requests, and ours to it.
 
 use std::{
-    collections::{HashMap, VecDeque},
+    collections::{HashMap, VecDeque, hash_map::Entry},
     sync::Arc,
 };
 
@@ -12,7 +12,7 @@ use serde_json::{Value, json, value::RawValue};
 use tokio::sync::{SetOnce, oneshot};
 
 use super::{
-    message::{self, failed, malformed},
+    message::{self, Id, failed, malformed},
     outbox::Outbox,
     profile::Profile,
 };
@@ -42,8 +42,7 @@ pub(super) struct Peer {
 struct State {
     handshake: Option<Arc<Profile>>,
     log_level: Option<LogLevel>,
-    /// By the JSON of their ids.
-    open: HashMap<Box<str>, AbortHandle>,
+    open: HashMap<Id, AbortHandle>,
     asked: HashMap<u64, oneshot::Sender<Answer>>,
     last_id: u64,
     /// The digests of their `elicitationId`s.
@@ -53,7 +52,7 @@ struct State {
 /// A request of the host's that has no reply yet.
 pub(super) struct Open {
     peer: Arc<Peer>,
-    id: Box<str>,
+    id: Id,
 }
 
 /// A request of ours. Dropping it before its answer withdraws it, or tells the host to stop working on it.
@@ -105,17 +104,17 @@ impl Peer {
     }
 
     /// Registers a request, so that the host can cancel it.
-    pub fn open(self: &Arc<Self>, id: &RawValue) -> Result<(Open, AbortRegistration), RpcError> {
+    pub fn open(self: &Arc<Self>, id: &Id) -> Result<(Open, AbortRegistration), RpcError> {
         let open = &mut self.state.lock().open;
         if self.gone.initialized() {
             return Err(malformed("the session has ended"));
         }
-        if open.contains_key(id.get()) {
+        let Entry::Vacant(place) = open.entry(id.clone()) else {
             return Err(malformed("a request with this id is still open"));
-        }
+        };
         let (handle, registration) = AbortHandle::new_pair();
-        open.insert(id.get().into(), handle);
-        Ok((Open { peer: self.clone(), id: id.get().into() }, registration))
+        place.insert(handle);
+        Ok((Open { peer: self.clone(), id: id.clone() }, registration))
     }
 
     pub fn cancel(&self, id: &RawValue) {

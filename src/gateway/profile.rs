@@ -3,12 +3,8 @@
 use serde_json::{Map, Value, json, value::RawValue};
 
 use super::members::Members;
-use crate::protocol::{LogLevel, Revision, RpcError, TASKS_EXTENSION, json};
+use crate::protocol::{LogLevel, Revision, RpcError, TASKS_EXTENSION, json, meta_key};
 
-pub(super) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
-const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
-const LOG_LEVEL_KEY: &str = "io.modelcontextprotocol/logLevel";
-const CLIENT_INFO_KEY: &str = "io.modelcontextprotocol/clientInfo";
 /// The experimental capability in which a gateway lists itself and the gateways before it.
 const VIA: &str = "mcp-tether/via";
 /// Capabilities become a tree. Real ones are under a kilobyte.
@@ -39,19 +35,20 @@ impl Profile {
 
     /// Takes the host's own keys out of `meta`. `None` if the request is not a stateless one.
     pub fn of_request(meta: &mut Members) -> Result<Option<Self>, RpcError> {
-        let Some(version) = meta.take(VERSION_KEY) else { return Ok(None) };
+        let Some(version) = meta.take(meta_key::VERSION) else { return Ok(None) };
         let version: String = json::parse(&version)
-            .ok_or_else(|| invalid(format!("`{VERSION_KEY}` is no string")))?;
+            .ok_or_else(|| invalid(format!("`{}` is no string", meta_key::VERSION)))?;
         let revision = Revision::named(&version).ok_or_else(|| {
             unsupported_revision("the gateway does not know this revision", &version, |_| true)
         })?;
         let [capabilities, level, _] =
-            [CAPABILITIES_KEY, LOG_LEVEL_KEY, CLIENT_INFO_KEY].map(|key| meta.take(key));
+            [meta_key::CAPABILITIES, meta_key::LOG_LEVEL, meta_key::CLIENT_INFO]
+                .map(|key| meta.take(key));
         if !revision.is_stateless() {
             return Ok(None);
         }
-        let capabilities =
-            capabilities.ok_or_else(|| invalid(format!("`_meta` lacks `{CAPABILITIES_KEY}`")))?;
+        let capabilities = capabilities
+            .ok_or_else(|| invalid(format!("`_meta` lacks `{}`", meta_key::CAPABILITIES)))?;
         Ok(Some(Self {
             revision,
             capabilities: read_capabilities(&capabilities)?,

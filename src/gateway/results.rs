@@ -1,5 +1,7 @@
 //! What a host is told: the greeting, and outcomes in the form of its own revision.
 
+use std::collections::BTreeMap;
+
 use serde_json::{json, value::RawValue};
 
 use super::{
@@ -11,14 +13,12 @@ use super::{
 use crate::{
     error::{Delivery, Error, ErrorKind},
     fleet::Member,
-    protocol::{ObjectBuilder, Revision, RpcError, TASKS_EXTENSION, json},
+    protocol::{LazyRaw, Revision, RpcError, TASKS_EXTENSION, json, meta_key},
     session::ServerInfo,
 };
 
 const DELIVERY_KEY: &str = "mcp-tether/delivery";
-const SERVER_INFO_KEY: &str = "io.modelcontextprotocol/serverInfo";
-/// Codes of the handshake revisions that a stateless host must not get.
-const RESOURCE_NOT_FOUND: i64 = -32002;
+/// A code of the handshake revisions.
 const URL_ELICITATION_REQUIRED: i64 = -32042;
 const CACHEABLE: [&str; 6] = [
     "server/discover",
@@ -30,10 +30,10 @@ const CACHEABLE: [&str; 6] = [
 ];
 
 /// The result of `initialize` or `server/discover`, from what a server or [`joined`] says.
-pub(super) fn greeting(said: &RawValue, revision: Revision) -> Box<RawValue> {
+pub(super) fn greeting(said: &RawValue, revision: Revision) -> LazyRaw {
     let mut greeting = Members::read(Some(said)).unwrap_or_default();
     let mut meta = greeting.take_object("_meta");
-    let info = meta.take(SERVER_INFO_KEY).or(greeting.take("serverInfo"));
+    let info = meta.take(meta_key::SERVER_INFO).or(greeting.take("serverInfo"));
     let info = info.unwrap_or_else(own_info);
     let capabilities = greeting.take("capabilities").unwrap_or_else(every_capability);
     greeting.set("capabilities", &through_the_gateway(&capabilities));
@@ -41,13 +41,13 @@ pub(super) fn greeting(said: &RawValue, revision: Revision) -> Box<RawValue> {
     greeting.retain(|key| !of_an_era.contains(&key));
     if revision.is_stateless() {
         greeting.set("supportedVersions", &revision_names(|_| true));
-        meta.set(SERVER_INFO_KEY, &info);
+        meta.set(meta_key::SERVER_INFO, &info);
     } else {
         greeting.set("protocolVersion", &revision.as_str());
         greeting.set("serverInfo", &info);
     }
     greeting.set_object("_meta", &meta);
-    json::raw(&greeting)
+    json::raw(&greeting).into()
 }
 
 /// What several servers say together. It has every capability, since a later server may have any.
@@ -110,7 +110,7 @@ pub(super) fn failure(method: &str, server: Option<&str>, error: &Error) -> Outc
         _ => "The call may have run. Check its effect before you call again.",
     };
     let content = json!([{ "type": "text", "text": format!("{}\n{advice}", refusal.message()) }]);
-    Ok(json::raw(&json!({ "content": content, "isError": true, "_meta": refusal.data() })))
+    Ok(json::raw(&json!({ "content": content, "isError": true, "_meta": refusal.data() })).into())
 }
 
 pub(super) fn refusal(server: Option<&str>, error: &Error) -> RpcError {
@@ -128,8 +128,11 @@ fn own_error(error: &Error) -> Option<&RpcError> {
 }
 
 pub(super) fn resource_not_found(uri: &str) -> RpcError {
-    RpcError::new(RESOURCE_NOT_FOUND, "no server lists this resource, or a template for it")
-        .with_data(json!({ "uri": uri }))
+    RpcError::new(
+        RpcError::RESOURCE_NOT_FOUND,
+        "no server lists this resource, or a template for it",
+    )
+    .with_data(json!({ "uri": uri }))
 }
 
 /// Adds what the stateless revision requires and a handshake server leaves out.
@@ -139,28 +142,46 @@ pub(super) fn for_stateless_host(
     server: Option<&ServerInfo>,
 ) -> Outcome {
     let result = outcome.map_err(|error| match error.code() {
-        RESOURCE_NOT_FOUND => error.with_code(RpcError::INVALID_PARAMS),
+        RpcError::RESOURCE_NOT_FOUND => error.with_code(RpcError::INVALID_PARAMS),
         URL_ELICITATION_REQUIRED => error.with_code(RpcError::INTERNAL_ERROR),
         _ => error,
     })?;
-    let [kind, ttl, scope, meta] =
-        json::members(&result, ["resultType", "ttlMs", "cacheScope", "_meta"]);
+    Ok(result.read(|result| completed(method, result, server)).unwrap_or(result))
+}
+
+/// `None` if the result lacks nothing.
+fn completed(method: &str, result: &str, server: Option<&ServerInfo>) -> Option<LazyRaw> {
+    const KEYS: [&str; 4] = ["resultType", "ttlMs", "cacheScope", "_meta"];
+    let (mut found, mut has_members) = ([None; KEYS.len()], false);
+    json::scan_members(result, &mut |key, value, _| {
+        has_members = true;
+        if let Some(index) = KEYS.iter().position(|known| *known == key) {
+            found[index] = (value != "null").then_some(value);
+        }
+    });
+    let [kind, ttl, scope, meta] = found;
     let is_cacheable = CACHEABLE.contains(&method)
-        && kind.is_none_or(|kind| json::parse(kind) == Some("complete"));
-    let info =
-        || server.and_then(ServerInfo::implementation).map_or_else(own_info, ToOwned::to_owned);
-    let missing = [
-        kind.is_none().then(|| ("resultType", json::raw(&"complete"))),
-        (is_cacheable && ttl.is_none()).then(|| ("ttlMs", json::raw(&0))),
-        (is_cacheable && scope.is_none()).then(|| ("cacheScope", json::raw(&"private"))),
-        meta.is_none().then(|| {
-            ("_meta", json::raw(&std::collections::HashMap::from([(SERVER_INFO_KEY, info())])))
-        }),
-    ];
-    if missing.iter().all(Option::is_none) {
-        return Ok(result);
+        && kind.is_none_or(|kind| json::string_in(kind).is_some_and(|kind| kind == "complete"));
+    let mut missing = Members::default();
+    if kind.is_none() {
+        missing.set("resultType", &"complete");
     }
-    let mut completed = ObjectBuilder::from(&result, None);
-    missing.into_iter().flatten().for_each(|(key, value)| completed.push(key, &value));
-    Ok(completed.finish())
+    if is_cacheable && ttl.is_none() {
+        missing.set("ttlMs", &0);
+    }
+    if is_cacheable && scope.is_none() {
+        missing.set("cacheScope", &"private");
+    }
+    if meta.is_none() {
+        let info = server.and_then(ServerInfo::implementation);
+        let info = info.map_or_else(own_info, ToOwned::to_owned);
+        missing.set("_meta", &BTreeMap::from([(meta_key::SERVER_INFO, info)]));
+    }
+    (!missing.is_empty()).then(|| {
+        let missing = json::raw(&missing);
+        match result.strip_suffix('}').filter(|_| has_members) {
+            Some(unclosed) => LazyRaw::of_line([unclosed, ",", &missing.get()[1..]].concat()),
+            None => missing.into(),
+        }
+    })
 }

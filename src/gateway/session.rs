@@ -1,8 +1,11 @@
 //! One host's conversation with the gateway, on any transport.
 
-use std::sync::{Arc, OnceLock, atomic::AtomicBool};
+use std::{
+    pin::pin,
+    sync::{Arc, OnceLock, atomic::AtomicBool},
+};
 
-use futures_util::future::{Abortable, join_all};
+use futures_util::future::{AbortRegistration, Abortable, join_all};
 use tokio::sync::Semaphore;
 
 use super::{
@@ -11,16 +14,16 @@ use super::{
     members::Members,
     message::{Frame, Message, Outcome, Reply, Request},
     outbox::Outbox,
-    peer::Peer,
+    peer::{Open, Peer},
     pool::Pool,
-    profile::{Profile, VERSION_KEY, invalid},
+    profile::{Profile, invalid},
     results::{failure, for_stateless_host},
     suspended::Suspended,
     view::View,
 };
 use crate::{
     error::{Error, ErrorKind},
-    protocol::RpcError,
+    protocol::{LazyRaw, RpcError, meta_key},
     states::State,
     transports::BoxFuture,
 };
@@ -49,6 +52,33 @@ pub(super) struct Session {
 
 /// The replies to one frame. There are none if the host cancels its requests.
 pub(super) type Replies = BoxFuture<'static, Option<Frame<Reply>>>;
+
+/// A request that has been taken in.
+enum Pending {
+    Answered(Reply),
+    Open {
+        session: Arc<Session>,
+        request: Box<Request>,
+        profile: Arc<Profile>,
+        outbox: Arc<Outbox>,
+        open: (Open, AbortRegistration),
+    },
+}
+
+impl Pending {
+    /// `None` if the host cancels the request.
+    async fn reply(self) -> Option<Reply> {
+        match self {
+            Self::Answered(reply) => Some(reply),
+            Self::Open { session, request, profile, outbox, open: (_open, cancellation) } => {
+                let (id, method) = (request.id.clone(), request.method.clone());
+                let work = pin!(session.dispatch(request, &profile, outbox));
+                let outcome = Abortable::new(work, cancellation).await.ok()?;
+                Some(Reply { id, outcome: session.for_host(&profile, &method, outcome) })
+            }
+        }
+    }
+}
 
 impl Session {
     /// `max_open_requests` is `None` for the session of one stateless request.
@@ -79,16 +109,17 @@ impl Session {
     ) -> Option<Replies> {
         let messages = match frame {
             Frame::One(message) => {
-                let reply = self.receive_one(message, outbox)?;
-                return Some(Box::pin(async { reply.await.map(Frame::One) }));
+                let pending = self.receive_one(message, outbox)?;
+                return Some(Box::pin(async { pending.reply().await.map(Frame::One) }));
             }
             Frame::Batch(messages) => messages,
         };
-        let replies: Vec<_> =
+        let pending: Vec<_> =
             messages.into_iter().filter_map(|it| self.receive_one(it, outbox)).collect();
-        (!replies.is_empty()).then(|| -> Replies {
+        (!pending.is_empty()).then(|| -> Replies {
             Box::pin(async {
-                let replies: Vec<_> = join_all(replies).await.into_iter().flatten().collect();
+                let replies = join_all(pending.into_iter().map(Pending::reply)).await;
+                let replies: Vec<_> = replies.into_iter().flatten().collect();
                 (!replies.is_empty()).then_some(Frame::Batch(replies))
             })
         })
@@ -100,73 +131,50 @@ impl Session {
         self.view.own().inspect(|own| own.stop());
     }
 
-    fn receive_one(
-        self: &Arc<Self>,
-        message: Message,
-        outbox: &Arc<Outbox>,
-    ) -> Option<BoxFuture<'static, Option<Reply>>> {
+    fn receive_one(self: &Arc<Self>, message: Message, outbox: &Arc<Outbox>) -> Option<Pending> {
         let goes_on = !matches!(&message, Message::Request(it) if ["initialize", "ping"].contains(&&*it.method));
         if goes_on && !self.peer.ready.initialized() && self.peer.handshake().is_some() {
             _ = self.peer.ready.set(());
         }
-        let reply = match message {
-            Message::Request(request) => match self.begin(request, outbox.clone()) {
-                Ok(reply) => return Some(reply),
-                Err(refusal) => refusal,
-            },
-            Message::Invalid(reply) => reply,
-            Message::Notification { method, params } => {
-                self.on_notification(method, params);
-                return None;
-            }
+        match message {
+            Message::Request(request) => return Some(self.begin(request, outbox)),
+            Message::Invalid(reply) => return Some(Pending::Answered(reply)),
+            Message::Notification { method, params } => self.on_notification(method, params),
             Message::Answer { id, outcome } => {
-                self.peer.answered(id?, outcome.as_deref().map_err(AsRef::as_ref));
-                return None;
+                self.peer.answered(id?, outcome.as_deref().map_err(AsRef::as_ref))
             }
-        };
-        Some(Box::pin(async { Some(reply) }))
+        }
+        None
     }
 
-    fn begin(
-        self: &Arc<Self>,
-        mut request: Request,
-        outbox: Arc<Outbox>,
-    ) -> Result<BoxFuture<'static, Option<Reply>>, Reply> {
-        let id = std::mem::take(&mut request.id);
-        let profile = match self.profile_of(&mut request) {
-            Ok(Some(profile)) => profile,
-            Ok(None) => return Err(Reply { id, outcome: Ok(empty()) }),
-            Err(error) => return Err(Reply { id, outcome: Err(error) }),
-        };
-        let method = request.method.clone();
-        let (session, is_stateless) = (self.clone(), profile.revision.is_stateless());
-        let reply = move |id, outcome: Outcome, session: &Self, method: &str| {
-            let info = || session.view.only.as_ref().and_then(|name| session.server_info(name));
-            match is_stateless {
-                true => {
-                    Reply { id, outcome: for_stateless_host(method, outcome, info().as_deref()) }
-                }
-                false => Reply { id, outcome },
+    fn begin(self: &Arc<Self>, mut request: Box<Request>, outbox: &Arc<Outbox>) -> Pending {
+        let outcome = match self.profile_of(&mut request) {
+            Ok(Some(profile)) if self.peer.open_requests() >= self.max_open_requests => {
+                let message =
+                    format!("this host already has {} requests open", self.max_open_requests);
+                let error = Error::new(ErrorKind::Overloaded, message);
+                self.for_host(&profile, &request.method, failure(&request.method, None, &error))
             }
+            Ok(Some(profile)) => match self.peer.open(&request.id) {
+                Ok(open) => {
+                    let (session, outbox) = (self.clone(), outbox.clone());
+                    return Pending::Open { session, request, profile, outbox, open };
+                }
+                Err(error) => Err(error),
+            },
+            Ok(None) => Ok(empty()),
+            Err(error) => Err(error),
         };
-        if self.peer.open_requests() >= self.max_open_requests {
-            let message = format!("this host already has {} requests open", self.max_open_requests);
-            let outcome = failure(&method, None, &Error::new(ErrorKind::Overloaded, message));
-            return Err(reply(id, outcome, self, &method));
+        Pending::Answered(Reply { id: request.id, outcome })
+    }
+
+    /// An outcome in the form of the host's revision.
+    fn for_host(&self, profile: &Profile, method: &str, outcome: Outcome) -> Outcome {
+        if !profile.revision.is_stateless() {
+            return outcome;
         }
-        let (open, cancellation) = match self.peer.open(&id) {
-            Ok(registered) => registered,
-            Err(error) => return Err(Reply { id, outcome: Err(error) }),
-        };
-        if method == "subscriptions/listen" {
-            request.id = id.clone();
-        }
-        Ok(Box::pin(async move {
-            let outcome =
-                Abortable::new(session.dispatch(request, &profile, outbox), cancellation).await;
-            drop(open);
-            Some(reply(id, outcome.ok()?, &session, &method))
-        }))
+        let info = self.view.only.as_ref().and_then(|name| self.server_info(name));
+        for_stateless_host(method, outcome, info.as_deref())
     }
 
     /// `None` for a ping before `initialize`, which needs none.
@@ -179,7 +187,8 @@ impl Session {
             None => {
                 return match self.peer.handshake() {
                     None if request.method != "ping" => Err(invalid(format!(
-                        "send `initialize` first, or `{VERSION_KEY}` in `_meta`"
+                        "send `initialize` first, or `{}` in `_meta`",
+                        meta_key::VERSION
                     ))),
                     handshake => Ok(handshake),
                 };
@@ -230,6 +239,6 @@ impl Session {
     }
 }
 
-pub(super) fn empty() -> Box<serde_json::value::RawValue> {
-    crate::protocol::json::raw(&Members::default())
+pub(super) fn empty() -> LazyRaw {
+    LazyRaw::copy_of("{}")
 }

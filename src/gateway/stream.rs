@@ -3,19 +3,22 @@
 use std::{future::poll_fn, io, pin::pin, sync::Arc, task::Poll, time::Duration};
 
 use futures_util::{StreamExt as _, stream::FuturesUnordered};
-use serde_json::value::RawValue;
 use tokio::{
     io::{AsyncRead, AsyncReadExt as _, AsyncWrite, AsyncWriteExt as _, BufWriter},
     time::timeout,
 };
 
 use super::{
-    message::{self, Frame, MAX_MESSAGE_BYTES, Message, Reply, failed, too_large},
+    message::{Frame, MAX_MESSAGE_BYTES, Message, Reply, failed, too_large},
     outbox::{Outbox, Reader},
+    parse::parse,
     session::{Replies, Session, Shared},
 };
 use crate::{
-    protocol::Outline,
+    protocol::{
+        Outline,
+        json::{self, one_line},
+    },
     transports::lines::framer::{self, Framer},
 };
 
@@ -126,14 +129,13 @@ async fn read(
 fn frame_of(line: framer::Frame<'_>) -> Option<Frame<Message>> {
     let message = match line {
         framer::Frame::Line(line) => {
-            return (!line.trim_ascii().is_empty()).then(|| message::read(line));
+            return (!line.trim_ascii().is_empty()).then(|| parse(line));
         }
         framer::Frame::Oversized(Outline::Request(id)) => {
-            let id = RawValue::from_string(id.into()).unwrap_or_default();
-            Message::Invalid(Reply { id, outcome: Err(too_large()) })
+            Message::Invalid(Reply { id: one_line(&id).into(), outcome: Err(too_large()) })
         }
         framer::Frame::Oversized(Outline::Reply(id)) => {
-            Message::Answer { id: Some(id), outcome: Err(crate::protocol::json::raw(&too_large())) }
+            Message::Answer { id: Some(id), outcome: Err(json::raw(&too_large())) }
         }
     };
     Some(Frame::One(message))

@@ -3,14 +3,14 @@
 //! The server's call stays open here, and the host gets a random `requestState` that names it. So the
 //! state cannot be forged, and using it resumes the call and never sends it again.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::HashMap, sync::Arc, time::Duration};
 
 use serde_json::{Value, value::RawValue};
 use tokio::{task::AbortHandle, time::sleep};
 
 use super::{
     members::Members,
-    message::{Outcome, failed},
+    message::{Outcome, Request, failed},
     origin::{MARK, Origin, Waiter},
     peer::Peer,
     profile::invalid,
@@ -38,7 +38,7 @@ pub(super) struct Running {
 /// What a request asks for. Only a request for the same may resume a call.
 pub(super) struct Subject {
     pub endpoint: Option<Arc<str>>,
-    pub method: String,
+    pub method: Cow<'static, str>,
     /// The tool, prompt or resource.
     pub name: Option<String>,
     pub arguments: Option<Box<RawValue>>,
@@ -50,6 +50,11 @@ pub(super) struct Suspended {
 }
 
 impl Subject {
+    pub fn of(request: &Request, endpoint: Option<Arc<str>>) -> Self {
+        let Request { method, name, arguments, .. } = request;
+        Self { endpoint, method: method.clone(), name: name.clone(), arguments: arguments.clone() }
+    }
+
     /// A host may write the same arguments in another way.
     fn is_same_as(&self, other: &Self) -> bool {
         let [ours, theirs] =
@@ -105,7 +110,7 @@ impl Suspended {
             all.upgrade().and_then(|all| all.calls.lock().remove(&key));
         });
         calls.insert(state, (call, expiry.abort_handle()));
-        Ok(json::raw(&result))
+        Ok(json::raw(&result).into())
     }
 
     /// A state works once.

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Approver, Handler};
 use crate::{
-    protocol::{RequestBuilder, Revision, TASKS_EXTENSION, members_of},
+    protocol::{RequestBuilder, Revision, TASKS_EXTENSION, members_of, meta_key},
     settings::Settings,
 };
 
@@ -104,9 +104,9 @@ impl Client {
             extensions.entry(TASKS_EXTENSION).or_insert(json!({}));
         }
         members_of(&json!({
-            "io.modelcontextprotocol/protocolVersion": revision.as_str(),
-            "io.modelcontextprotocol/clientCapabilities": capabilities,
-            "io.modelcontextprotocol/clientInfo": self.info(),
+            meta_key::VERSION: revision.as_str(),
+            meta_key::CAPABILITIES: capabilities,
+            meta_key::CLIENT_INFO: self.info(),
         }))
     }
 

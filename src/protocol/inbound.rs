@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::value::RawValue;
 
 use super::{
-    json::MAX_DEPTH,
+    json::{MAX_DEPTH, scan_members, string_in},
     repair::{repaired, without_non_finite},
     scanner::Scanner,
 };
@@ -91,22 +91,20 @@ struct Envelope<'a> {
 
 impl<'a> Envelope<'a> {
     fn open(text: &'a str) -> Option<Self> {
-        let (mut envelope, mut scanner) = (Self::default(), Scanner::new(text));
-        scanner.object(|scanner, key| {
-            let value = scanner.value()?;
+        let mut envelope = Self::default();
+        let is_object = scan_members(text, &mut |key, value, depth| {
             let present = (value != "null").then_some(value);
             match key {
                 "jsonrpc" => envelope.says_jsonrpc = true,
                 "id" => envelope.id = present,
                 "method" => envelope.method = present,
                 "params" => envelope.params = present,
-                "result" => (envelope.result, envelope.result_depth) = (Some(value), scanner.depth),
+                "result" => (envelope.result, envelope.result_depth) = (Some(value), depth),
                 "error" => envelope.error = present,
                 _ => envelope.has_foreign_member = true,
             }
-            Some(())
-        })?;
-        scanner.peek().is_none().then_some(envelope)
+        });
+        is_object.then_some(envelope)
     }
 
     fn message(self) -> Option<Message<'a>> {
@@ -120,7 +118,7 @@ impl<'a> Envelope<'a> {
             let id = self.id.and_then(number_in);
             return is_message.then(|| Message::Reply { id, outcome: self.outcome() });
         };
-        let (method, params) = (Scanner::new(method).string()?, self.params.map(raw));
+        let (method, params) = (string_in(method)?, self.params.map(raw));
         Some(match self.id {
             Some(id) => Message::Request { id: raw(id), method, params },
             None => Message::Notification { method, params },

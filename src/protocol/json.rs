@@ -86,15 +86,27 @@ pub(crate) fn member<'a>(object: &'a RawValue, key: &str) -> Option<&'a RawValue
     members(object, [key])[0]
 }
 
+/// As [`for_each_member`], with each value as it is written and how deeply it is nested. It reads
+/// the text once, where making a `RawValue` reads it twice.
+pub(crate) fn scan_members<'a>(json: &'a str, visit: &mut dyn FnMut(&str, &'a str, usize)) -> bool {
+    let mut scanner = Scanner::new(json);
+    let object = scanner
+        .object(|scanner, key| scanner.value().map(|value| visit(key, value, scanner.depth)));
+    object.is_some() && scanner.peek().is_none()
+}
+
 /// As [`member`], from a valid object that is no `RawValue`. Its other members cost far less.
 pub(crate) fn member_of_text<'a>(object: &'a str, key: &str) -> Option<&'a RawValue> {
     let mut found = None;
-    Scanner::new(object).object(|scanner, name| {
-        let value = scanner.value()?;
-        found = if name == key { Some(value) } else { found };
-        Some(())
-    })?;
+    scan_members(object, &mut |name, value, _| {
+        found = if name == key { Some(value) } else { found }
+    });
     serde_json::from_str(found?).ok()?
+}
+
+/// The text of a valid value, if that is a string.
+pub(crate) fn string_in(json: &str) -> Option<Cow<'_, str>> {
+    Scanner::new(json).string()
 }
 
 /// The member at the end of a path through nested objects.
@@ -127,12 +139,20 @@ pub(crate) fn is_object(json: &RawValue) -> bool {
     json.get().starts_with('{')
 }
 
-/// A copy that fits on one line. In valid JSON, CR and LF stand only between tokens.
-pub(crate) fn owned_line(json: &RawValue) -> Box<RawValue> {
-    if memchr2(b'\r', b'\n', json.get().as_bytes()).is_none() {
-        return json.to_owned();
+/// The same value on one line. In valid JSON, CR and LF stand only between tokens.
+pub(crate) fn one_line(json: &str) -> Cow<'_, str> {
+    match memchr2(b'\r', b'\n', json.as_bytes()) {
+        None => json.into(),
+        Some(_) => json.replace(['\r', '\n'], "").into(),
     }
-    RawValue::from_string(json.get().replace(['\r', '\n'], "")).unwrap_or_else(|_| json.to_owned())
+}
+
+/// A copy that fits on one line.
+pub(crate) fn owned_line(json: &RawValue) -> Box<RawValue> {
+    match one_line(json.get()) {
+        Cow::Borrowed(_) => json.to_owned(),
+        Cow::Owned(line) => RawValue::from_string(line).unwrap_or_else(|_| json.to_owned()),
+    }
 }
 
 /// Whether a host could not turn this into a `Value`, or a reader of ours would run out of stack.

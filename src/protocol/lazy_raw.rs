@@ -1,10 +1,10 @@
 //! A result that becomes a `RawValue` only if one is asked for. serde_json would check it twice more.
 
-use std::sync::OnceLock;
+use std::{fmt, sync::OnceLock};
 
-use memchr::memchr2;
 use serde_json::value::RawValue;
 
+use super::json::one_line;
 use crate::lock::Lock;
 
 /// Valid JSON on one line.
@@ -17,11 +17,12 @@ pub(crate) struct LazyRaw {
 impl LazyRaw {
     /// `json` must be one valid value, in which CR and LF can only stand between tokens.
     pub fn copy_of(json: &str) -> Self {
-        let text = match memchr2(b'\r', b'\n', json.as_bytes()) {
-            None => json.into(),
-            Some(_) => json.replace(['\r', '\n'], "").into(),
-        };
-        Self { text: Lock::new(text), raw: OnceLock::new() }
+        Self::of_line(one_line(json).into())
+    }
+
+    /// `json` must be one valid value, on one line.
+    pub fn of_line(json: String) -> Self {
+        Self { text: Lock::new(json.into()), raw: OnceLock::new() }
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&str) -> T) -> T {
@@ -50,6 +51,12 @@ impl LazyRaw {
 impl From<Box<RawValue>> for LazyRaw {
     fn from(raw: Box<RawValue>) -> Self {
         Self { text: Lock::default(), raw: raw.into() }
+    }
+}
+
+impl fmt::Debug for LazyRaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.read(|json| f.write_str(json))
     }
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod json;
 mod lazy_raw;
 mod lazy_value;
 mod long_strings;
+pub(crate) mod meta_key;
 mod method;
 mod notice;
 mod outbound;

@@ -20,7 +20,8 @@ const MAX_MESSAGES_OF_BYTES: usize = 10;
 pub(crate) struct List {
     pub method: Method,
     pub capability: &'static str,
-    key: &'static str,
+    /// The member of a page that holds its items.
+    pub key: &'static str,
 }
 
 impl List {

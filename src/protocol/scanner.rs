@@ -15,6 +15,41 @@ pub(super) struct Scanner<'a> {
     pub depth: usize,
 }
 
+/// The objects and arrays that have yet to be closed, as one bit each: set for an object.
+#[derive(Default)]
+struct OpenBrackets {
+    count: usize,
+    inner: u64,
+    /// Only a value of more than 64 levels allocates.
+    outer: Vec<u64>,
+}
+
+impl OpenBrackets {
+    fn push(&mut self, closing: u8) {
+        if self.inner_is_full() {
+            self.outer.push(self.inner);
+        }
+        self.inner = self.inner << 1 | u64::from(closing == b'}');
+        self.count += 1;
+    }
+
+    fn pop(&mut self) {
+        (self.inner, self.count) = (self.inner >> 1, self.count - 1);
+        if self.inner_is_full() {
+            self.inner = self.outer.pop().unwrap_or_default();
+        }
+    }
+
+    /// The byte that closes it.
+    fn innermost(&self) -> Option<u8> {
+        (self.count > 0).then_some(if self.inner & 1 == 1 { b'}' } else { b']' })
+    }
+
+    fn inner_is_full(&self) -> bool {
+        self.count > 0 && self.count.is_multiple_of(u64::BITS as usize)
+    }
+}
+
 impl<'a> Scanner<'a> {
     pub fn new(text: &'a str) -> Self {
         Self { text, at: 0, depth: 0 }
@@ -56,8 +91,7 @@ impl<'a> Scanner<'a> {
     /// Any value, as it is written.
     pub fn value(&mut self) -> Option<&'a str> {
         self.peek()?;
-        // The brackets that are still to come.
-        let (start, mut open) = (self.at, Vec::new());
+        let (start, mut open) = (self.at, OpenBrackets::default());
         self.depth = 0;
         loop {
             match self.peek()? {
@@ -69,7 +103,7 @@ impl<'a> Scanner<'a> {
                     let closing = if opening == b'{' { b'}' } else { b']' };
                     self.at += 1;
                     open.push(closing);
-                    self.depth = self.depth.max(open.len());
+                    self.depth = self.depth.max(open.count);
                     if self.peek()? != closing {
                         self.skip_any_key(closing)?;
                         continue;
@@ -78,7 +112,9 @@ impl<'a> Scanner<'a> {
                 _ => self.number()?,
             }
             loop {
-                let Some(&closing) = open.last() else { return Some(&self.text[start..self.at]) };
+                let Some(closing) = open.innermost() else {
+                    return Some(&self.text[start..self.at]);
+                };
                 if self.take(b',').is_some() {
                     break self.skip_any_key(closing)?;
                 }
@@ -229,6 +265,22 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_bracket_of_the_wrong_kind_is_found_at_any_depth(
+            objects in vec(any::<bool>(), 1..200),
+            wrong: proptest::sample::Index,
+        ) {
+            let opening = String::from_iter(objects.iter().map(|it| if *it { r#"{"k":"# } else { "[[]," }));
+            let text = |objects: &[bool]| {
+                let closing = String::from_iter(objects.iter().rev().map(|it| if *it { '}' } else { ']' }));
+                format!("{opening}1{closing}")
+            };
+            prop_assert_eq!(Scanner::new(&text(&objects)).skip(), Some(()));
+            let mut changed = objects.clone();
+            changed[wrong.index(objects.len())] ^= true;
+            prop_assert_eq!(Scanner::new(&text(&changed)).skip(), None);
+        }
 
         #[test]
         fn a_document_with_any_one_character_changed_is_judged_as_serde_json_judges_it(

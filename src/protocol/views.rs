@@ -94,8 +94,8 @@ impl ToolResult {
     }
 
     #[cfg(feature = "gateway")]
-    pub(crate) fn into_json(self) -> Box<RawValue> {
-        self.0.json.into_raw()
+    pub(crate) fn into_json(self) -> LazyRaw {
+        self.0.json
     }
 
     /// The server's JSON, on one line, unknown members too. This is also how it serialises.

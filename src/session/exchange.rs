@@ -26,7 +26,7 @@ use crate::{
     policy::{Failure, FailureKind},
     protocol::{
         LazyRaw, Method, Progress, RequestBuilder, Revision, header_value, json, members_of,
-        notification,
+        meta_key, notification,
     },
     transports::{BoxFuture, Channel, MessageKind, Outgoing, Ticket, TransportKind},
     unwind::{CatchPanic, Panic},
@@ -199,7 +199,7 @@ impl Session {
             ),
         };
         if let Some(level) = self.server.carryover.lock().log_level {
-            meta.extend([",", &members_of(&json!({ "io.modelcontextprotocol/logLevel": level }))]);
+            meta.extend([",", &members_of(&json!({ meta_key::LOG_LEVEL: level }))]);
         }
         meta
     }

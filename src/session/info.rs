@@ -1,7 +1,7 @@
 use serde_json::value::RawValue;
 
 use crate::{
-    protocol::{Revision, json},
+    protocol::{Revision, json, meta_key},
     settings::Identity,
     transports::TransportKind,
 };
@@ -81,6 +81,6 @@ impl ServerInfo {
 
     pub(crate) fn implementation(&self) -> Option<&RawValue> {
         let [handshake, meta] = json::members(&self.json, ["serverInfo", "_meta"]);
-        meta.and_then(|meta| json::member(meta, "io.modelcontextprotocol/serverInfo")).or(handshake)
+        meta.and_then(|meta| json::member(meta, meta_key::SERVER_INFO)).or(handshake)
     }
 }

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     error::Error,
     policy::{Backoff, Failure, FailureKind},
-    protocol::{Method, Progress, RequestBuilder, RpcError, json, our_id},
+    protocol::{Method, Progress, RequestBuilder, RpcError, json, meta_key, our_id},
 };
 
 const URIS: &str = "resourceSubscriptions";
@@ -84,7 +84,7 @@ impl Session {
     /// Hands an acknowledgement to the stream that it names, or else to the newest.
     pub(super) fn acknowledged(&self, params: &RawValue) {
         let named = json::member(params, "_meta")
-            .and_then(|meta| json::member(meta, "io.modelcontextprotocol/subscriptionId"));
+            .and_then(|meta| json::member(meta, meta_key::SUBSCRIPTION));
         if let Some(id) = named.map_or_else(|| self.pending.newest(Role::Listen), our_id) {
             self.pending.update(id, |stream| {
                 if stream.role == Role::Listen {
@@ -185,10 +185,8 @@ impl Session {
 }
 
 fn refuses_a_uri(ended: &Reply) -> bool {
-    /// What the handshake revisions call a resource that is not found.
-    const NOT_FOUND: i64 = -32002;
     let code = ended.as_ref().err().and_then(Error::rpc).map(RpcError::code);
-    matches!(code, Some(RpcError::INVALID_PARAMS | NOT_FOUND))
+    matches!(code, Some(RpcError::INVALID_PARAMS | RpcError::RESOURCE_NOT_FOUND))
 }
 
 /// A server may spell a URI its own way, so one that has taken as many as were `asked` has taken all.

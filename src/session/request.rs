@@ -8,7 +8,7 @@ use super::CallOptions;
 use crate::{
     error::Error,
     handlers::CallScope,
-    protocol::{Method, RequestBuilder, Tool, members_of},
+    protocol::{Method, RequestBuilder, Tool, members_of, meta_key},
 };
 
 /// What a request does about tasks.
@@ -96,10 +96,11 @@ impl Request {
         if self.options.meta.is_empty() {
             return String::new();
         }
-        let is_ours = |key: &str| match key.strip_prefix("io.modelcontextprotocol/") {
-            Some("protocolVersion" | "clientInfo" | "clientCapabilities" | "logLevel") => {
-                is_stateless
-            }
+        let is_ours = |key: &str| match key {
+            meta_key::VERSION
+            | meta_key::CLIENT_INFO
+            | meta_key::CAPABILITIES
+            | meta_key::LOG_LEVEL => is_stateless,
             _ => key == "progressToken" && self.wants_progress(),
         };
         let mut meta = self.options.meta.clone();

@@ -5,15 +5,16 @@ use std::{
     io::{self, Write as _},
     net::IpAddr,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use hmac_sha256::Hash;
 use http::{
     HeaderValue, StatusCode, Uri,
     header::{AUTHORIZATION, HOST, ORIGIN},
     request::Parts,
     uri::Authority,
 };
+use subtle::ConstantTimeEq as _;
 
 use crate::{
     host::Host,
@@ -33,15 +34,14 @@ const MAX_TOKEN_FILE_BYTES: u64 = 4 << 10;
 #[derive(Clone)]
 #[must_use]
 pub struct Access {
-    /// Digests are compared, so that the time it takes says nothing of the token.
-    token_digest: Option<[u8; 32]>,
+    token: Option<Arc<str>>,
     any_host: bool,
 }
 
 impl Access {
     /// Hosts must send `Authorization: Bearer TOKEN`. Space around it does not count, and an empty one lets nobody in.
     pub fn token(token: &str) -> Self {
-        Self { token_digest: Some(Hash::hash(token.trim().as_bytes())), any_host: false }
+        Self { token: Some(token.trim().into()), any_host: false }
     }
 
     /// The token in a private file of `host`'s state directory, and that file's path. The file is
@@ -62,7 +62,7 @@ impl Access {
 
     /// No token. Every program of every user on this machine can then call the servers.
     pub fn no_auth() -> Self {
-        Self { token_digest: None, any_host: false }
+        Self { token: None, any_host: false }
     }
 
     /// Takes any `Host` header, as an address that is not loopback needs. On loopback, refusing
@@ -89,21 +89,21 @@ impl Access {
         if !request.headers.get_all(ORIGIN).iter().all(is_ours) {
             return Err((StatusCode::FORBIDDEN, "requests from other web sites are refused"));
         }
-        let given = || {
-            let (scheme, token) =
-                request.headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
-            let token = Some(token.trim())
-                .filter(|it| scheme.eq_ignore_ascii_case("bearer") && !it.is_empty());
-            token.map(|token| Hash::hash(token.as_bytes()))
-        };
-        match self.token_digest {
-            Some(digest) if given() != Some(digest) => Err((
+        let given = request.headers.get(AUTHORIZATION).and_then(bearer_token);
+        match &self.token {
+            // In constant time, which tells at most the token's length.
+            Some(token) if !given.is_some_and(|it| it.ct_eq(token.as_bytes()).into()) => Err((
                 StatusCode::UNAUTHORIZED,
                 "send the gateway's token as `Authorization: Bearer TOKEN`",
             )),
             _ => Ok(()),
         }
     }
+}
+
+fn bearer_token(header: &HeaderValue) -> Option<&[u8]> {
+    let (scheme, token) = header.as_bytes().split_at_checked("bearer ".len())?;
+    Some(token.trim_ascii()).filter(|it| scheme.eq_ignore_ascii_case(b"bearer ") && !it.is_empty())
 }
 
 fn is_loopback(authority: &Authority) -> bool {
@@ -140,7 +140,7 @@ fn read_or_create(directory: &Path, file: &Path) -> io::Result<String> {
 impl fmt::Debug for Access {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Access")
-            .field("needs_token", &self.token_digest.is_some())
+            .field("needs_token", &self.token.is_some())
             .field("any_host", &self.any_host)
             .finish()
     }

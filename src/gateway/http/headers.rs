@@ -1,44 +1,51 @@
 //! What a request's headers must say.
 
 use http::{
-    HeaderMap,
+    HeaderMap, HeaderName, HeaderValue,
     header::{ACCEPT, CONTENT_TYPE},
 };
 
 use crate::{
     gateway::{
-        forward::{header_mismatch, subject_key},
+        forward::header_mismatch,
         message::Request,
-        profile::{VERSION_KEY, invalid, unsupported_revision},
+        profile::{invalid, unsupported_revision},
     },
-    protocol::{Revision, RpcError, header_text},
+    protocol::{Revision, RpcError, header_text, meta_key},
 };
 
-pub(super) const SESSION_ID: &str = "mcp-session-id";
-const VERSION: &str = "mcp-protocol-version";
+pub(super) static SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+static VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 
-pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+pub(super) fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
 /// A web page cannot send this type to another origin without asking first.
 pub(super) fn is_json(headers: &HeaderMap) -> bool {
-    let media_type = text(headers, CONTENT_TYPE.as_str()).and_then(|it| it.split(';').next());
-    media_type.is_some_and(|it| it.trim().eq_ignore_ascii_case("application/json"))
+    let first = headers.get(CONTENT_TYPE).and_then(|value| parts(value).next());
+    first.is_some_and(|it| it.eq_ignore_ascii_case(b"application/json"))
 }
 
 pub(super) fn takes_events(headers: &HeaderMap) -> bool {
-    let values = headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
-    let mut types = values.flat_map(|value| value.split([',', ';'])).map(str::trim).peekable();
-    types.peek().is_none() || types.any(|it| ["text/event-stream", "text/*", "*/*"].contains(&it))
+    let mut types = headers.get_all(ACCEPT).iter().flat_map(parts).peekable();
+    types.peek().is_none()
+        || types.any(|it| matches!(it, b"text/event-stream" | b"text/*" | b"*/*"))
+}
+
+/// The media types in a header, and their parameters.
+fn parts(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
+    value.as_bytes().split(|byte| matches!(byte, b',' | b';')).map(<[u8]>::trim_ascii)
 }
 
 /// Whether a request has no session, by its own word or, if it is malformed, by its header's.
 pub(super) fn is_stateless(headers: &HeaderMap, request: &Request) -> bool {
     let names_stateless =
-        text(headers, VERSION).and_then(Revision::named).is_some_and(Revision::is_stateless);
+        || text(headers, &VERSION).and_then(Revision::named).is_some_and(Revision::is_stateless);
     !matches!(request.stateless, Ok(None))
-        || (names_stateless && request.method != "initialize" && !headers.contains_key(SESSION_ID))
+        || (!headers.contains_key(&SESSION_ID)
+            && request.method != "initialize"
+            && names_stateless())
 }
 
 /// A load balancer may have routed by these headers, so they must say what the body says.
@@ -46,7 +53,7 @@ pub(super) fn check_stateless(headers: &HeaderMap, request: &Request) -> Result<
     let version = request
         .version
         .as_deref()
-        .ok_or_else(|| invalid(format!("`_meta` lacks `{VERSION_KEY}`")))?;
+        .ok_or_else(|| invalid(format!("`_meta` lacks `{}`", meta_key::VERSION)))?;
     let check = |name, in_body: &str| {
         let mut values = headers.get_all(name).iter();
         let in_header = values.next().filter(|_| values.next().is_none());
@@ -54,16 +61,15 @@ pub(super) fn check_stateless(headers: &HeaderMap, request: &Request) -> Result<
             in_header.and_then(|it| header_text(it.as_bytes())).is_some_and(|it| it == in_body);
         if agrees { Ok(()) } else { Err(header_mismatch(name)) }
     };
-    check(VERSION, version)?;
+    check(VERSION.as_str(), version)?;
     request.stateless.as_ref().map_err(Clone::clone)?;
     check("mcp-method", &request.method)?;
-    let subject = subject_key(&request.method).and_then(|key| request.params.field::<String>(key));
-    subject.map_or(Ok(()), |subject| check("mcp-name", &subject))
+    request.name.as_ref().map_or(Ok(()), |name| check("mcp-name", name))
 }
 
 /// Within a session the header may be missing, as it is before revision 2025-06-18.
 pub(super) fn check_revision(headers: &HeaderMap) -> Result<(), RpcError> {
-    match text(headers, VERSION).filter(|name| Revision::named(name).is_none()) {
+    match text(headers, &VERSION).filter(|name| Revision::named(name).is_none()) {
         Some(name) => {
             Err(unsupported_revision("the gateway does not know this revision", name, |_| true))
         }

@@ -9,6 +9,7 @@ use std::{
     convert::Infallible,
     error::Error,
     fmt,
+    mem::take,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -23,7 +24,6 @@ use http::{
 use http_body::Body;
 use http_body_util::{BodyExt as _, LengthLimitError, Limited};
 use percent_encoding::percent_decode_str;
-use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 pub use self::{access::Access, response::GatewayBody};
@@ -32,8 +32,9 @@ use self::{
     sessions::{MAX_SESSIONS, Sessions},
 };
 use super::{
-    message::{self, Frame, MAX_MESSAGE_BYTES, Message, Reply, failed, malformed, too_large},
+    message::{Frame, Id, MAX_MESSAGE_BYTES, Message, Reply, failed, malformed, too_large},
     outbox::Outbox,
+    parse::parse,
     session::{Session, Shared},
 };
 use crate::protocol::RpcError;
@@ -99,19 +100,22 @@ impl Endpoint {
                 "the gateway has been shut down",
             ));
         }
-        match (parts.method, headers::text(&headers, SESSION_ID)) {
-            (Method::POST, _) if headers::is_json(&headers) => {
-                let frame = message::read(&read_body(body).await?);
+        let session_id = || headers::text(&headers, &SESSION_ID);
+        match parts.method {
+            Method::POST if headers::is_json(&headers) => {
+                let frame = parse(&read_body(body).await?);
                 self.post(frame, headers, only).await
             }
-            (Method::POST, _) => Err(Refusal::new(
+            Method::POST => Err(Refusal::new(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
                 "the body must be application/json",
             )),
-            (Method::GET, Some(_)) => Ok(response::session_stream(self.session(&headers, &only)?)),
-            (Method::DELETE, Some(id)) => {
+            Method::GET if session_id().is_some() => {
+                Ok(response::session_stream(self.session(&headers, &only)?))
+            }
+            Method::DELETE if session_id().is_some() => {
                 self.session(&headers, &only)?;
-                self.sessions.remove(id);
+                self.sessions.remove(session_id().unwrap_or_default());
                 Ok(response::empty(StatusCode::OK))
             }
             _ => Err(Refusal::new(
@@ -141,20 +145,20 @@ impl Endpoint {
     async fn post(
         &self,
         mut frame: Frame<Message>,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         only: Option<Arc<str>>,
     ) -> Answer {
         let takes_events = headers::takes_events(&headers);
         let session = match &mut frame {
             Frame::One(Message::Invalid(Reply { id, outcome })) => {
-                let reply = Reply { id: std::mem::take(id), outcome: outcome.clone() };
+                let reply = Reply { id: id.clone(), outcome: outcome.clone() };
                 return Err(Refusal(StatusCode::BAD_REQUEST, reply));
             }
             Frame::One(Message::Request(request)) if headers::is_stateless(&headers, request) => {
                 let refused =
                     |error| Refusal::of(StatusCode::BAD_REQUEST, error).for_id(&request.id);
                 headers::check_stateless(&headers, request).map_err(refused)?;
-                request.headers = Some(headers);
+                request.headers = Some(Box::new(take(&mut headers)));
                 Session::new(self.shared.clone(), only, None)
             }
             Frame::One(Message::Request(request)) if request.method == "initialize" => {
@@ -165,14 +169,14 @@ impl Endpoint {
                 self.session(&headers, &only).map_err(|refusal| refusal.for_id(&request.id))?
             }
             // The stateless revision has no notification for HTTP, and forbids none.
-            Frame::One(Message::Notification { .. }) if !headers.contains_key(SESSION_ID) => {
+            Frame::One(Message::Notification { .. }) if !headers.contains_key(&SESSION_ID) => {
                 return Ok(response::empty(StatusCode::ACCEPTED));
             }
             _ => self.session(&headers, &only)?,
         };
         let outbox = Arc::<Outbox>::default();
         Ok(match session.receive(frame, &outbox) {
-            Some(replies) => response::reply(session, replies, outbox, takes_events).await,
+            Some(replies) => response::reply(session, replies, outbox, takes_events, headers).await,
             None => response::empty(StatusCode::ACCEPTED),
         })
     }
@@ -190,11 +194,10 @@ impl Endpoint {
         let error = match replies {
             Some(Frame::One(Reply { outcome: Err(error), .. })) => error,
             Some(replies) => {
-                let mut response = response::json(StatusCode::OK, replies);
-                response.headers_mut().extend(
-                    HeaderValue::try_from(id)
-                        .map(|id| (http::HeaderName::from_static(SESSION_ID), id)),
-                );
+                let mut response = response::json(StatusCode::OK, replies, HeaderMap::new());
+                response
+                    .headers_mut()
+                    .extend(HeaderValue::try_from(id).map(|id| (SESSION_ID.clone(), id)));
                 return Ok(response);
             }
             None => failed("the gateway has been shut down"),
@@ -213,7 +216,7 @@ impl Endpoint {
     ) -> Result<Arc<Session>, Refusal> {
         headers::check_revision(headers)
             .map_err(|error| Refusal::of(StatusCode::BAD_REQUEST, error))?;
-        let id = headers::text(headers, SESSION_ID).ok_or_else(|| {
+        let id = headers::text(headers, &SESSION_ID).ok_or_else(|| {
             Refusal::new(
                 StatusCode::BAD_REQUEST,
                 "the request has no Mcp-Session-Id; send `initialize` first",
@@ -257,8 +260,8 @@ impl Refusal {
         Self(status, Reply::without_id(error))
     }
 
-    fn for_id(self, id: &RawValue) -> Self {
-        Self(self.0, Reply { id: id.to_owned(), ..self.1 })
+    fn for_id(self, id: &Id) -> Self {
+        Self(self.0, Reply { id: id.clone(), ..self.1 })
     }
 
     fn into_response(self) -> Response<GatewayBody> {
@@ -268,7 +271,7 @@ impl Refusal {
             StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "2")),
             _ => None,
         };
-        let mut response = response::json(self.0, Frame::One(self.1));
+        let mut response = response::json(self.0, Frame::One(self.1), HeaderMap::new());
         response
             .headers_mut()
             .extend(header.map(|(name, value)| (name, HeaderValue::from_static(value))));

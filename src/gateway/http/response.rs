@@ -12,7 +12,7 @@ use std::{
 
 use bytes::Bytes;
 use http::{
-    HeaderValue, Response, StatusCode,
+    HeaderMap, HeaderValue, Response, StatusCode,
     header::{CACHE_CONTROL, CONTENT_TYPE},
 };
 use http_body::{Body, Frame as BodyFrame, SizeHint};
@@ -55,10 +55,18 @@ pub(super) fn empty(status: StatusCode) -> Response<GatewayBody> {
     response
 }
 
-pub(super) fn json(status: StatusCode, replies: Frame<Reply>) -> Response<GatewayBody> {
+/// Only the memory of `spare` is used. hyper reads the next request into a response's map, so with
+/// the request's own map here, a connection allocates one only once.
+pub(super) fn json(
+    status: StatusCode,
+    replies: Frame<Reply>,
+    mut spare: HeaderMap,
+) -> Response<GatewayBody> {
     let mut response = empty(status);
     response.body_mut().next = Some(replies.into_bytes());
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    spare.clear();
+    spare.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+    *response.headers_mut() = spare;
     response
 }
 
@@ -74,6 +82,7 @@ pub(super) async fn reply(
     mut replies: Replies,
     outbox: Arc<Outbox>,
     takes_events: bool,
+    spare: HeaderMap,
 ) -> Response<GatewayBody> {
     let is_stateless = !session.view.is_lasting;
     let messages = outbox.reader();
@@ -84,8 +93,10 @@ pub(super) async fn reply(
         biased;
         ended = &mut replies => match ended {
             Some(frame) if outbox.bytes() == 0 => {
+                // First, or the closing would wake this task once more.
+                drop(messages);
                 outbox.close();
-                return json(status_of(&frame, is_stateless), frame);
+                return json(status_of(&frame, is_stateless), frame, spare);
             }
             None if !takes_events => return empty(StatusCode::ACCEPTED),
             ended => {
