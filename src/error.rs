@@ -95,6 +95,7 @@ impl fmt::Display for Delivery {
 
 impl Error {
     /// An error of the host's own, for a wrapper or a test. Its delivery is `NotRun`.
+    #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self {
             kind,
@@ -105,10 +106,12 @@ impl Error {
     }
 
     /// A call that was not run, in the failure's own words.
+    #[cold]
     pub(crate) fn failed(kind: ErrorKind, failure: Failure) -> Self {
         Self::new(kind, failure.as_str()).because(failure)
     }
 
+    #[cold]
     pub(crate) fn connection(failure: Failure) -> Self {
         Self::failed(ErrorKind::Connection, failure)
     }
@@ -154,6 +157,7 @@ impl Error {
         self.may_have_run(true)
     }
 
+    #[cold]
     pub(crate) fn may_have_run(mut self, may_have: bool) -> Self {
         if may_have && self.delivery == Delivery::NotRun {
             self.delivery = Delivery::Unknown;

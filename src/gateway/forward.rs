@@ -111,7 +111,7 @@ impl OpenCall {
             params.set(key, &name);
         }
         if let Some(arguments) = arguments.take() {
-            params.set("arguments", &arguments);
+            params.insert("arguments", LazyRaw::of_line(arguments.0.into()).into_raw());
         }
         connection(&self.member)?.request_with(method, params, options).await.map(LazyRaw::from)
     }
@@ -161,8 +161,12 @@ fn check_param_headers(request: &Request, tether: &Tether) -> Result<(), RpcErro
     let Some(tool) = tools.iter().find(|tool| Some(tool.name()) == request.name.as_deref()) else {
         return Ok(());
     };
-    let arguments = request.arguments.as_deref().filter(|it| json::is_object(it));
-    for mirrored in ParamHeader::in_schema(tool.input_schema()).unwrap_or_default() {
+    let mirrored = ParamHeader::in_schema(tool.input_schema()).unwrap_or_default();
+    let arguments = request.arguments.as_ref().filter(|_| !mirrored.is_empty());
+    let arguments = arguments
+        .and_then(|it| serde_json::from_str(&it.0).ok())
+        .filter(|it: &&RawValue| json::is_object(it));
+    for mirrored in mirrored {
         let given = headers.get(mirrored.name()).map(|value| value.as_bytes());
         if !mirrored.agrees_with(given, arguments.unwrap_or(RawValue::NULL)) {
             return Err(header_mismatch(mirrored.name()));

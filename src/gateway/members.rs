@@ -1,8 +1,6 @@
 //! A JSON object whose values stay raw.
 
-use std::collections::BTreeMap;
-
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use crate::protocol::{LazyRaw, json};
@@ -11,8 +9,9 @@ use crate::protocol::{LazyRaw, json};
 const MAX_MEMBERS: usize = 1024;
 
 /// Of a repeated key the last counts, so that the gateway and the server read the same request.
-#[derive(Debug, Default, Serialize)]
-pub(super) struct Members(BTreeMap<String, Box<RawValue>>);
+/// They are kept in the order of their keys.
+#[derive(Debug, Default)]
+pub(super) struct Members(Vec<(Box<str>, Box<RawValue>)>);
 
 impl Members {
     /// `None` if it is no object, or has too many members. Nothing is an empty object.
@@ -25,20 +24,20 @@ impl Members {
         object: Option<&'a str>,
         mut take: impl FnMut(&str, &'a str) -> bool,
     ) -> Option<Self> {
-        let mut members = BTreeMap::new();
+        let mut members = Self::default();
         let is_object = object.is_none_or(|object| {
             json::scan_members(object, &mut |key, value, _| {
-                if !take(key, value) && members.len() <= MAX_MEMBERS {
-                    members.insert(key.to_owned(), LazyRaw::copy_of(value).into_raw());
+                if !take(key, value) && members.0.len() <= MAX_MEMBERS {
+                    members.insert(key, LazyRaw::copy_of(value).into_raw());
                 }
             })
         });
-        (is_object && members.len() <= MAX_MEMBERS).then_some(Self(members))
+        (is_object && members.0.len() <= MAX_MEMBERS).then_some(members)
     }
 
     /// A member that is `null` counts as missing.
     pub fn get(&self, key: &str) -> Option<&RawValue> {
-        self.0.get(key).map(AsRef::as_ref).filter(|value| !json::is_null(value))
+        Some(&*self.0[self.find(key).ok()?].1).filter(|value| !json::is_null(value))
     }
 
     /// A member, if it is there and has the right type.
@@ -47,7 +46,7 @@ impl Members {
     }
 
     pub fn take(&mut self, key: &str) -> Option<Box<RawValue>> {
-        self.0.remove(key).filter(|value| !json::is_null(value))
+        Some(self.0.remove(self.find(key).ok()?).1).filter(|value| !json::is_null(value))
     }
 
     /// Takes a member that is an object. Anything else counts as an empty one.
@@ -56,7 +55,14 @@ impl Members {
     }
 
     pub fn set(&mut self, key: &str, value: &impl Serialize) {
-        self.0.insert(key.to_owned(), json::raw(value));
+        self.insert(key, json::raw(value));
+    }
+
+    pub fn insert(&mut self, key: &str, value: Box<RawValue>) {
+        match self.find(key) {
+            Ok(index) => self.0[index].1 = value,
+            Err(index) => self.0.insert(index, (key.into(), value)),
+        }
     }
 
     /// Sets an object, or leaves it out if it is empty.
@@ -67,7 +73,7 @@ impl Members {
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {
-        self.0.retain(|key, _| keep(key));
+        self.0.retain(|(key, _)| keep(key));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -75,6 +81,16 @@ impl Members {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &RawValue)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), &**value))
+        self.0.iter().map(|(key, value)| (&**key, &**value))
+    }
+
+    fn find(&self, key: &str) -> Result<usize, usize> {
+        self.0.binary_search_by(|(known, _)| (**known).cmp(key))
+    }
+}
+
+impl Serialize for Members {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
     }
 }

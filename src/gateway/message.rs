@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::{members::Members, profile::Profile};
-use crate::protocol::{LazyRaw, Method, RpcError, json};
+use crate::protocol::{LazyRaw, Method, RpcError, Verbatim, json};
 
 pub(super) const MAX_MESSAGE_BYTES: usize = 32 << 20;
 const INVALID_REQUEST: i64 = -32600;
@@ -47,7 +47,7 @@ pub(super) struct Request {
     /// The tool, prompt or resource, if the method has a [`subject_key`] and this is a string.
     pub name: Option<String>,
     /// Of such a method.
-    pub arguments: Option<Box<RawValue>>,
+    pub arguments: Option<Verbatim>,
     /// Without those two, and `_meta`.
     pub params: Members,
     /// Without the keys in which a stateless host describes itself.

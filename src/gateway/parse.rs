@@ -9,7 +9,7 @@ use super::{
     message::{Frame, Id, Message, Reply, Request, malformed, subject_key},
     profile::{Profile, invalid},
 };
-use crate::protocol::{LazyRaw, Method, RpcError, json, meta_key};
+use crate::protocol::{LazyRaw, Method, RpcError, Verbatim, json, meta_key};
 
 /// The replies to a batch are held until the last is there.
 const MAX_BATCH: usize = 100;
@@ -117,7 +117,7 @@ impl<'a> Envelope<'a> {
             id,
             method,
             name: name.and_then(json::string_in).map(Cow::into_owned),
-            arguments: arguments.map(raw),
+            arguments: arguments.map(|it| Verbatim(json::one_line(it).into())),
             params,
             version: meta.field(meta_key::VERSION),
             stateless: Profile::of_request(&mut meta),

@@ -92,6 +92,7 @@ fn through_the_gateway(capabilities: &RawValue) -> Members {
 }
 
 /// A server's own error passes through. Any other failure of a tool is a result, which a model reads.
+#[cold]
 pub(super) fn failure(method: &str, server: Option<&str>, error: &Error) -> Outcome {
     let refusal = refusal(server, error);
     if method != "tools/call" || own_error(error).is_some() {

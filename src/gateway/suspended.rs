@@ -5,7 +5,7 @@
 
 use std::{borrow::Cow, collections::HashMap, sync::Arc, time::Duration};
 
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
 use tokio::{task::AbortHandle, time::sleep};
 
 use super::{
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     lock::Lock,
-    protocol::{RpcError, json},
+    protocol::{RpcError, Verbatim, json},
     random::random_token,
     transports::BoxFuture,
 };
@@ -41,7 +41,7 @@ pub(super) struct Subject {
     pub method: Cow<'static, str>,
     /// The tool, prompt or resource.
     pub name: Option<String>,
-    pub arguments: Option<Box<RawValue>>,
+    pub arguments: Option<Verbatim>,
 }
 
 #[derive(Default)]
@@ -57,8 +57,7 @@ impl Subject {
 
     /// A host may write the same arguments in another way.
     fn is_same_as(&self, other: &Self) -> bool {
-        let [ours, theirs] =
-            [self, other].map(|it| it.arguments.as_deref().map_or("{}", RawValue::get));
+        let [ours, theirs] = [self, other].map(|it| it.arguments.as_ref().map_or("{}", |it| &it.0));
         let tree = |text: &str| {
             Some(text).filter(|it| it.len() <= MAX_COMPARED_BYTES)?.parse::<Value>().ok()
         };

@@ -86,6 +86,7 @@ impl Failure {
     /// A failure that renders as `message`.
     ///
     /// The text is cut at 4,096 characters, and its control characters are then escaped.
+    #[cold]
     pub fn new(kind: FailureKind, message: impl AsRef<str>) -> Self {
         let message = printable(shortened(message.as_ref(), MAX_MESSAGE_CHARACTERS));
         Self(Arc::new(Details {

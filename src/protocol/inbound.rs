@@ -73,7 +73,7 @@ pub(crate) fn our_id(id: &RawValue) -> Option<u64> {
 }
 
 fn number_in(id: &str) -> Option<u64> {
-    let digits = id.trim_matches('"');
+    let digits = id.strip_prefix('"').and_then(|id| id.strip_suffix('"')).unwrap_or(id);
     digits.strip_suffix(".0").unwrap_or(digits).parse().ok()
 }
 

@@ -1,7 +1,10 @@
 //! serde_json's output, but with long strings escaped in blocks. It looks at them a byte at a time,
 //! which would be half the cost of a large call.
 
-use std::{cell::RefCell, io, mem};
+use std::{
+    cell::{Cell, RefCell},
+    io, mem,
+};
 
 use serde::{
     Serialize, Serializer,
@@ -18,16 +21,33 @@ const TAIL_BYTES: usize = 1 << 10;
 
 /// Appends what `serde_json::to_writer` would.
 pub(super) fn write_json(buffer: &mut Vec<u8>, value: &impl Serialize) -> serde_json::Result<()> {
-    let output = Output(RefCell::new(buffer));
+    let output = Output { buffer: RefCell::new(buffer), is_verbatim: Cell::new(false) };
     serde_json::to_writer(&output, &Via(value, &output))
 }
 
-struct Output<'a>(RefCell<&'a mut Vec<u8>>);
+/// Valid JSON on one line, which [`write_json`] copies unread. Any other writer would make a string of it.
+#[derive(Clone, Debug)]
+#[cfg_attr(not(feature = "gateway"), allow(dead_code))]
+pub(crate) struct Verbatim(pub Box<str>);
+
+const VERBATIM: Name = "mcp_tether::Verbatim";
+
+impl Serialize for Verbatim {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_newtype_struct(VERBATIM, &*self.0)
+    }
+}
+
+struct Output<'a> {
+    buffer: RefCell<&'a mut Vec<u8>>,
+    /// The next string is the text of a [`Verbatim`].
+    is_verbatim: Cell<bool>,
+}
 
 impl io::Write for &Output<'_> {
     #[inline]
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.borrow_mut().write(bytes)
+        self.buffer.borrow_mut().write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -38,9 +58,12 @@ impl io::Write for &Output<'_> {
 impl Output<'_> {
     /// Lets serde_json write an empty string, and puts `text` in its place.
     fn write_long<S: Serializer>(&self, inner: S, text: &str) -> Result<S::Ok, S::Error> {
-        let start = self.0.borrow().len();
+        let start = self.buffer.borrow().len();
         let done = inner.serialize_str("")?;
-        let buffer = &mut **self.0.borrow_mut();
+        let buffer = &mut **self.buffer.borrow_mut();
+        if self.is_verbatim.take() {
+            buffer.truncate(start);
+        }
         // Even JSON in a string grows by less than a quarter.
         let needed = buffer.len() + text.len() + text.len() / 4 + ROOM;
         if needed > buffer.capacity() {
@@ -48,7 +71,7 @@ impl Output<'_> {
             let old = mem::replace(buffer, larger);
             buffer.extend_from_slice(&old);
         }
-        // Without quotes, it is the text of a `RawValue`.
+        // Without quotes, it is the text of a `RawValue` or a `Verbatim`.
         if buffer.len() == start {
             buffer.extend_from_slice(text.as_bytes());
         } else {
@@ -93,7 +116,7 @@ impl<'a, 'b, S: Serializer> Serializer for Via<'a, 'b, S> {
 
     fn serialize_str(self, text: &str) -> Result<S::Ok, S::Error> {
         match text.len() {
-            ..LONG_BYTES => self.0.serialize_str(text),
+            ..LONG_BYTES if !self.1.is_verbatim.get() => self.0.serialize_str(text),
             _ => self.1.write_long(self.0, text),
         }
     }
@@ -106,6 +129,7 @@ impl<'a, 'b, S: Serializer> Serializer for Via<'a, 'b, S> {
     where
         T: Serialize + ?Sized,
     {
+        self.1.is_verbatim.set(name == VERBATIM);
         self.0.serialize_newtype_struct(name, &Via(value, self.1))
     }
 

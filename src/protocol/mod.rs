@@ -27,6 +27,8 @@ pub(crate) use inbound::{Message, Outcome, our_id, read_frame};
 pub(crate) use input_requests::input_requests;
 pub(crate) use lazy_raw::LazyRaw;
 pub(crate) use lazy_value::LazyValue;
+#[cfg(feature = "gateway")]
+pub(crate) use long_strings::Verbatim;
 pub(crate) use method::Method;
 pub use notice::{LogLevel, Notice, NoticeKind};
 pub(crate) use outbound::{

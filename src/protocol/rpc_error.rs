@@ -40,6 +40,7 @@ impl RpcError {
     pub(crate) const UNSUPPORTED_REVISION: i64 = -32022;
 
     /// An error without data.
+    #[cold]
     pub fn new(code: i64, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), data: None }
     }

@@ -49,8 +49,10 @@ impl Logger {
         let logger = Self(BackgroundWriter::open(Stderr).ok());
         let sink = logger.clone();
         let lines = fmt::layer().with_target(false).without_time();
+        // A filter on the layer alone would be looked up each time that a span is entered.
         tracing_subscriber::registry()
-            .with(lines.with_writer(move || sink.clone()).with_filter(filter_fn(is_wanted)))
+            .with(filter_fn(is_wanted))
+            .with(lines.with_writer(move || sink.clone()))
             .init();
         logger
     }

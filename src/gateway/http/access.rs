@@ -5,7 +5,7 @@ use std::{
     io::{self, Write as _},
     net::IpAddr,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use http::{
@@ -36,12 +36,14 @@ const MAX_TOKEN_FILE_BYTES: u64 = 4 << 10;
 pub struct Access {
     token: Option<Arc<str>>,
     any_host: bool,
+    /// The first `Host` that was found to be loopback. Nearly every request repeats it.
+    loopback_host: OnceLock<Box<[u8]>>,
 }
 
 impl Access {
     /// Hosts must send `Authorization: Bearer TOKEN`. Space around it does not count, and an empty one lets nobody in.
     pub fn token(token: &str) -> Self {
-        Self { token: Some(token.trim().into()), any_host: false }
+        Self { token: Some(token.trim().into()), ..Self::no_auth() }
     }
 
     /// The token in a private file of `host`'s state directory, and that file's path. The file is
@@ -62,7 +64,7 @@ impl Access {
 
     /// No token. Every program of every user on this machine can then call the servers.
     pub fn no_auth() -> Self {
-        Self { token: None, any_host: false }
+        Self { token: None, any_host: false, loopback_host: OnceLock::new() }
     }
 
     /// Takes any `Host` header, as an address that is not loopback needs. On loopback, refusing
@@ -72,21 +74,16 @@ impl Access {
     }
 
     pub(super) fn check(&self, request: &Parts) -> Result<(), (StatusCode, &'static str)> {
-        let named = request.headers.get(HOST).map(|host| Authority::try_from(host.as_bytes()).ok());
-        let host = named.unwrap_or_else(|| request.uri.authority().cloned());
-        if !self.any_host && !host.as_ref().is_some_and(is_loopback) {
+        let in_uri = || request.uri.authority().map(|host| host.as_str().as_bytes());
+        let host = request.headers.get(HOST).map(HeaderValue::as_bytes).or_else(in_uri);
+        let host = host.unwrap_or_default();
+        if !self.any_host && !self.names_loopback(host) {
             return Err((
                 StatusCode::FORBIDDEN,
                 "the Host header must be localhost or a loopback address",
             ));
         }
-        let is_ours = |origin: &HeaderValue| {
-            let origin = Uri::try_from(origin.as_bytes()).ok().filter(|it| it.scheme().is_some());
-            origin.as_ref().and_then(Uri::authority).zip(host.as_ref()).is_some_and(
-                |(origin, host)| origin == host || (is_loopback(origin) && is_loopback(host)),
-            )
-        };
-        if !request.headers.get_all(ORIGIN).iter().all(is_ours) {
+        if !request.headers.get_all(ORIGIN).iter().all(|origin| is_same_site(origin, host)) {
             return Err((StatusCode::FORBIDDEN, "requests from other web sites are refused"));
         }
         let given = request.headers.get(AUTHORIZATION).and_then(bearer_token);
@@ -99,6 +96,25 @@ impl Access {
             _ => Ok(()),
         }
     }
+
+    fn names_loopback(&self, host: &[u8]) -> bool {
+        if self.loopback_host.get().is_some_and(|known| **known == *host) {
+            return true;
+        }
+        let names_loopback = Authority::try_from(host).is_ok_and(|host| is_loopback(&host));
+        if names_loopback {
+            self.loopback_host.get_or_init(|| host.into());
+        }
+        names_loopback
+    }
+}
+
+fn is_same_site(origin: &HeaderValue, host: &[u8]) -> bool {
+    let origin = Uri::try_from(origin.as_bytes()).ok().filter(|it| it.scheme().is_some());
+    let both = origin.as_ref().and_then(Uri::authority).zip(Authority::try_from(host).ok());
+    both.is_some_and(|(origin, host)| {
+        *origin == host || (is_loopback(origin) && is_loopback(&host))
+    })
 }
 
 fn bearer_token(header: &HeaderValue) -> Option<&[u8]> {

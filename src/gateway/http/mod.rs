@@ -10,19 +10,20 @@ use std::{
     error::Error,
     fmt,
     mem::take,
-    pin::Pin,
+    pin::{Pin, pin},
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
-use bytes::Bytes;
+use bytes::{Buf as _, BufMut as _};
 use http::{
     HeaderMap, HeaderValue, Method, Request, Response, StatusCode,
     header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE},
+    request::Parts,
 };
 use http_body::Body;
-use http_body_util::{BodyExt as _, LengthLimitError, Limited};
+use http_body_util::BodyExt as _;
 use percent_encoding::percent_decode_str;
 use tokio::time::timeout;
 
@@ -92,62 +93,14 @@ impl Endpoint {
         B: Body<Error: Into<Box<dyn Error + Send + Sync>>>,
     {
         let (parts, body) = request.into_parts();
-        self.access.check(&parts).map_err(|(status, reason)| Refusal::new(status, reason))?;
-        let (only, headers) = (self.server_at(parts.uri.path())?, parts.headers);
-        if self.shared.pool.closed.initialized() {
-            return Err(Refusal::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the gateway has been shut down",
-            ));
+        let only = self.admit(&parts)?;
+        if parts.method != Method::POST {
+            return self.answer_without_body(&parts, &only);
         }
-        let session_id = || headers::text(&headers, &SESSION_ID);
-        match parts.method {
-            Method::POST if headers::is_json(&headers) => {
-                let frame = parse(&read_body(body).await?);
-                self.post(frame, headers, only).await
-            }
-            Method::POST => Err(Refusal::new(
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "the body must be application/json",
-            )),
-            Method::GET if session_id().is_some() => {
-                Ok(response::session_stream(self.session(&headers, &only)?))
-            }
-            Method::DELETE if session_id().is_some() => {
-                self.session(&headers, &only)?;
-                self.sessions.remove(session_id().unwrap_or_default());
-                Ok(response::empty(StatusCode::OK))
-            }
-            _ => Err(Refusal::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "use POST, or GET or DELETE with a session",
-            )),
-        }
-    }
-
-    /// The one server that a path shows, or `None` for all.
-    fn server_at(&self, path: &str) -> Result<Option<Arc<str>>, Refusal> {
-        let path = path.strip_suffix('/').unwrap_or(path);
-        if path == "/mcp" {
-            return Ok(self.shared.pool.options.only.clone());
-        }
-        let name = path.strip_prefix("/servers/").and_then(|rest| rest.strip_suffix("/mcp"));
-        let name = name.and_then(|name| percent_decode_str(name).decode_utf8().ok());
-        match name.filter(|name| self.shared.pool.has_server(name)) {
-            Some(name) => Ok(Some(name.into())),
-            None => Err(Refusal::new(
-                StatusCode::NOT_FOUND,
-                "the gateway is at /mcp, and a server of its config at /servers/NAME/mcp",
-            )),
-        }
-    }
-
-    async fn post(
-        &self,
-        mut frame: Frame<Message>,
-        mut headers: HeaderMap,
-        only: Option<Arc<str>>,
-    ) -> Answer {
+        let mut headers = parts.headers;
+        let late =
+            |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not come within a minute");
+        let mut frame = parse(&timeout(BODY_TIMEOUT, read_body(body)).await.map_err(late)??);
         let takes_events = headers::takes_events(&headers);
         let session = match &mut frame {
             Frame::One(Message::Invalid(Reply { id, outcome })) => {
@@ -179,6 +132,58 @@ impl Endpoint {
             Some(replies) => response::reply(session, replies, outbox, takes_events, headers).await,
             None => response::empty(StatusCode::ACCEPTED),
         })
+    }
+
+    /// Refuses a request for what its head says, or gives the one server that it is for.
+    fn admit(&self, request: &Parts) -> Result<Option<Arc<str>>, Refusal> {
+        self.access.check(request).map_err(|(status, reason)| Refusal::new(status, reason))?;
+        let only = self.server_at(request.uri.path())?;
+        if self.shared.pool.closed.initialized() {
+            return Err(Refusal::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the gateway has been shut down",
+            ));
+        }
+        if request.method == Method::POST && !headers::is_json(&request.headers) {
+            return Err(Refusal::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "the body must be application/json",
+            ));
+        }
+        Ok(only)
+    }
+
+    fn answer_without_body(&self, request: &Parts, only: &Option<Arc<str>>) -> Answer {
+        let Parts { method, headers, .. } = request;
+        match (method, headers::text(headers, &SESSION_ID)) {
+            (&Method::GET, Some(_)) => Ok(response::session_stream(self.session(headers, only)?)),
+            (&Method::DELETE, Some(id)) => {
+                self.session(headers, only)?;
+                self.sessions.remove(id);
+                Ok(response::empty(StatusCode::OK))
+            }
+            _ => Err(Refusal::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "use POST, or GET or DELETE with a session",
+            )),
+        }
+    }
+
+    /// The one server that a path shows, or `None` for all.
+    fn server_at(&self, path: &str) -> Result<Option<Arc<str>>, Refusal> {
+        let path = path.strip_suffix('/').unwrap_or(path);
+        if path == "/mcp" {
+            return Ok(self.shared.pool.options.only.clone());
+        }
+        let name = path.strip_prefix("/servers/").and_then(|rest| rest.strip_suffix("/mcp"));
+        let name = name.and_then(|name| percent_decode_str(name).decode_utf8().ok());
+        match name.filter(|name| self.shared.pool.has_server(name)) {
+            Some(name) => Ok(Some(name.into())),
+            None => Err(Refusal::new(
+                StatusCode::NOT_FOUND,
+                "the gateway is at /mcp, and a server of its config at /servers/NAME/mcp",
+            )),
+        }
     }
 
     /// A session lasts only if its handshake succeeds.
@@ -231,7 +236,7 @@ impl Endpoint {
     }
 }
 
-async fn read_body<B>(body: B) -> Result<Bytes, Refusal>
+async fn read_body<B>(body: B) -> Result<Vec<u8>, Refusal>
 where
     B: Body<Error: Into<Box<dyn Error + Send + Sync>>>,
 {
@@ -239,16 +244,20 @@ where
     if body.size_hint().lower() > MAX_MESSAGE_BYTES as u64 {
         return Err(oversized());
     }
-    match timeout(BODY_TIMEOUT, Limited::new(body, MAX_MESSAGE_BYTES).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(oversized()),
-        Ok(Err(error)) => {
-            Err(Refusal::new(StatusCode::BAD_REQUEST, &format!("the body cannot be read: {error}")))
-        }
-        Err(_) => {
-            Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not come within a minute"))
+    let unreadable = |error: B::Error| {
+        Refusal::new(StatusCode::BAD_REQUEST, &format!("the body cannot be read: {}", error.into()))
+    };
+    let (mut body, mut bytes) = (pin!(body), Vec::new());
+    while let Some(frame) = body.frame().await {
+        match frame.map_err(unreadable)?.into_data() {
+            Ok(data) if bytes.len() + data.remaining() > MAX_MESSAGE_BYTES => {
+                return Err(oversized());
+            }
+            Ok(data) => bytes.put(data),
+            Err(_trailers) => {}
         }
     }
+    Ok(bytes)
 }
 
 impl Refusal {
@@ -256,6 +265,7 @@ impl Refusal {
         Self::of(status, malformed(reason))
     }
 
+    #[cold]
     fn of(status: StatusCode, error: RpcError) -> Self {
         Self(status, Reply::without_id(error))
     }

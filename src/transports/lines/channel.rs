@@ -1,6 +1,6 @@
 //! The session's handle on the task that owns a stream.
 
-use std::sync::Arc;
+use std::{future::poll_fn, sync::Arc, task::Poll};
 
 use tokio::{
     sync::Mutex,
@@ -52,8 +52,8 @@ impl Channel for LineChannel {
 
     fn send(&self, message: Outgoing) -> BoxFuture<'_, Result<(), Failure>> {
         match self.queue.try_push(message.into()) {
-            // A future that captures nothing is boxed without an allocation.
-            Ok(()) => Box::pin(async { Ok(()) }),
+            // Unlike an `async` block, this has no size, and is boxed without an allocation.
+            Ok(()) => Box::pin(poll_fn(|_| Poll::Ready(Ok(())))),
             Err(line) => Box::pin(self.queue.push(line)),
         }
     }
