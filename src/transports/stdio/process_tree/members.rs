@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::Pid;
+use rustix::process::{Pid, getpgrp};
 
 use super::process_id::{HAS_PROC, ps, stat_fields};
 use crate::lock::Lock;
@@ -34,6 +34,16 @@ pub(super) fn occupied(groups: &[Pid], watchdogs: &[Pid]) -> Vec<Pid> {
     let is_occupied =
         |group: &Pid| processes.iter().any(|it| it.group == group.as_raw_pid() && !is_watchdog(it));
     groups.iter().copied().filter(is_occupied).collect()
+}
+
+/// `None` if its leader is outside our pid namespace. `getpgrp` then gives 0, which is no `Pid`.
+pub(super) fn own_group() -> Option<Pid> {
+    match fs::read("/proc/self/stat") {
+        Ok(stat) => {
+            Pid::from_raw(stat_fields(&String::from_utf8_lossy(&stat))?.nth(2)?.parse().ok()?)
+        }
+        Err(_) => Some(getpgrp()),
+    }
 }
 
 /// A whole fleet may be stopping at once, so callers share any list that was begun after they asked.
@@ -77,6 +87,16 @@ mod tests {
     use rustix::process::{WaitId, WaitIdOptions, waitid};
 
     use super::*;
+
+    #[test]
+    fn our_own_group_is_the_one_that_a_child_is_born_in() {
+        let mut child = Command::new("sleep").arg("60").spawn().unwrap();
+        let is_child = |it: &&Member| it.pid == Pid::from_child(&child).as_raw_pid();
+        let group = list().iter().find(is_child).map(|it| Pid::from_raw(it.group));
+        child.kill().unwrap();
+        child.wait().unwrap();
+        assert_eq!(Some(own_group()), group);
+    }
 
     #[test]
     fn neither_a_watchdog_nor_a_zombie_occupies_a_group() {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
-use rustix::process::{Pid, Signal, getpgid, getpgrp, getpid, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, getpgid, getpid, kill_process, kill_process_group};
 use serde::{Deserialize, Serialize};
 
 use super::process_id::{ProcessId, ProcessState, SCOPE};
@@ -157,7 +157,7 @@ impl PidRecord {
                 .or(signallable(leader).filter(|group| Some(*group) == server_group))
         };
         let groups = self.watchdog.iter().chain([&self.server]).filter_map(led_by);
-        groups.filter(|group| *group != getpgrp()).collect()
+        groups.filter(|group| Some(*group) != members::own_group()).collect()
     }
 }
 
