@@ -246,6 +246,13 @@ mod tests {
     #[derive(Serialize)]
     struct Wrapper<'a>(&'a str);
 
+    #[derive(Serialize)]
+    struct Beside<'a> {
+        before: Wrapper<'a>,
+        verbatim: Verbatim,
+        after: &'a str,
+    }
+
     fn assert_same(value: &impl Serialize) {
         let mut ours = b"before".to_vec();
         write_json(&mut ours, value).unwrap();
@@ -255,6 +262,16 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn verbatim_json_is_copied_at_any_length_and_the_strings_beside_it_stay_strings(text in ".{0,40}") {
+            let tree = json!({ "k": text });
+            let verbatim = Verbatim(tree.to_string().into());
+            let mut ours = Vec::new();
+            write_json(&mut ours, &Beside { before: Wrapper(&text), verbatim, after: &text }).unwrap();
+            let read: serde_json::Value = serde_json::from_slice(&ours).unwrap();
+            prop_assert_eq!(read, json!({ "before": text, "verbatim": tree, "after": text }));
+        }
 
         #[test]
         fn the_output_is_that_of_serde_json(

@@ -2,8 +2,11 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures_util::{StreamExt as _, stream};
 use http::{Request, Response};
-use http_body_util::{BodyExt, Full};
+use http_body::Frame;
+use http_body_util::{BodyExt, Full, StreamBody};
 use mcp_tether::{
     Config, Host,
     gateway::{Access, Gateway, GatewayBody, GatewayService},
@@ -44,7 +47,7 @@ impl Client {
         Self { path: path.into(), ..self.clone() }
     }
 
-    async fn send(&self, method: &str, body: impl Into<bytes::Bytes>) -> Response<GatewayBody> {
+    async fn send(&self, method: &str, body: impl Into<Bytes>) -> Response<GatewayBody> {
         let mut request =
             Request::builder().method(method).uri(&self.path).body(Full::new(body.into())).unwrap();
         *request.headers_mut() = self.headers.clone();
@@ -112,7 +115,11 @@ async fn no_stranger_gets_in() {
     for (client, status) in [
         (local.with("authorization", "bearer sesame"), 200),
         (local.with("authorization", "Bearer sesam"), 401),
+        (local.with("authorization", "Bearer sesame1"), 401),
         (local.with("authorization", "sesame"), 401),
+        (local.with("authorization", "Basic  sesame"), 401),
+        (local.with("host", "127.0.0.1.evil.example:80"), 403),
+        (local.with("host", ""), 403),
         (local.with("host", "[::1]:80").with("origin", "http://localhost:6274"), 200),
         (local.with("host", "evil.example").with("origin", "http://evil.example"), 403),
         (local.with("host", "localhost.evil.example"), 403),
@@ -123,6 +130,7 @@ async fn no_stranger_gets_in() {
         (public.with("origin", "https://gw.example"), 200),
         (public.with("origin", "http://localhost"), 403),
         (public.with("authorization", "Bearer"), 401),
+        (Client::of(gateway.service(Access::token(" "))).with("authorization", "Bearer "), 401),
     ] {
         assert_eq!(client.initialize().await.status(), status, "{:?}", client.headers);
     }
@@ -166,6 +174,26 @@ async fn a_bad_body_or_session_is_refused_with_its_status() {
     let session = client.session().await;
     assert_eq!(session.with("mcp-protocol-version", "1").call(1, "echo").await.status(), 400);
     assert_eq!(session.call(1, "echo").await.headers()["content-type"], "application/json");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_in_pieces_is_joined_up_to_its_limits_of_size_and_time() {
+    let session = Client::new(&shared(&Mock::new())).session().await;
+    let post = async |pieces: Vec<Result<String, &'static str>>, ends: bool| {
+        let frames = pieces.into_iter().map(|it| it.map(|it| Frame::data(Bytes::from(it))));
+        let rest = stream::pending().take(usize::from(!ends));
+        let mut request =
+            Request::post("/mcp").body(StreamBody::new(stream::iter(frames).chain(rest))).unwrap();
+        *request.headers_mut() = session.headers.clone();
+        session.service.clone().oneshot(request).await.unwrap()
+    };
+    let pretty = "{\r\n\"jsonrpc\": \"2.0\",\n\"id\": [\n1],\n\"method\": \"ping\"\n}\n";
+    let mut pong = post(pretty.chars().map(|it| Ok(it.into())).collect(), true).await;
+    let line = pong.frame().await.unwrap().unwrap().into_data().unwrap();
+    assert_eq!(line, r#"{"jsonrpc":"2.0","id":[1],"result":{}}"#);
+    assert_eq!(post(vec![Ok(" ".repeat(1 << 20)); 33], false).await.status(), 413);
+    assert_eq!(post(vec![Ok("{".into())], false).await.status(), 408);
+    assert_eq!(post(vec![Ok("{".into()), Err("reset")], false).await.status(), 400);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,9 +1,12 @@
 //! One server looks like itself, but does not crash.
 
-use std::time::Duration;
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use mcp_tether::{
-    ProtocolMode, Revision,
+    Host, ProtocolMode, Revision,
     testkit::{Era, Mock, Script},
 };
 use serde_json::{Value, json};
@@ -88,6 +91,53 @@ async fn ids_payloads_and_unknown_members_cross_as_they_were_written() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn arguments_reach_the_server_as_they_were_written_but_on_one_line() {
+    let sent = Arc::new(Mutex::new(String::new()));
+    let log = sent.clone();
+    let tap = Host::default().on_message(move |_, _, line| *log.lock().unwrap() += line);
+    let gateway = alone(Mock::new().server(), options().host(tap));
+    let mut host = PlainHost::greet(&gateway, HANDSHAKE).await;
+    for (id, method) in [(90, "tools/call"), (91, "prompts/get")] {
+        let arguments = format!(r#"{{"z":1.10,{}"a":"\u00e9\"{id}"}}"#, '\r');
+        let params = format!(r#"{{"arguments":{arguments},"name":"echo"}}"#);
+        host.write(format!(
+            r#"{{"params":{params},"method":"{method}","id":{id},"jsonrpc":"2.0"}}"#
+        ))
+        .await;
+        host.reply(id).await;
+        let sent = sent.lock().unwrap();
+        assert!(
+            sent.contains(&format!(r#""arguments":{}"#, arguments.replace('\r', ""))),
+            "{sent}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_result_gets_what_a_stateless_host_needs_and_keeps_what_it_has() {
+    let info = json!({ format!("{KEY}serverInfo"): { "name": "testkit" } });
+    for (result, ttl, meta) in [
+        ("{ }", 0, &info),
+        (r#"{"contents":[{"ttlMs":9}] }"#, 0, &info),
+        (r#"{"ttlMs":7,"resultType":null,"_meta":{"k":1}}"#, 7, &json!({ "k": 1 })),
+    ] {
+        let mock = Mock::new().on("resources/read", move |request| {
+            let id = request.id();
+            Script::new().raw(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":{result}}}\n"))
+        });
+        let mut host = PlainHost::greet(&shared(&mock), STATELESS).await;
+        let mut got = host.ask("resources/read", json!({ "uri": "a://b" })).await;
+        if let Some(Value::Object(info)) = got["_meta"].get_mut(format!("{KEY}serverInfo")) {
+            info.retain(|key, _| key == "name");
+        }
+        let mut wanted: Value = result.parse().unwrap();
+        (wanted["resultType"], wanted["cacheScope"]) = ("complete".into(), "private".into());
+        (wanted["ttlMs"], wanted["_meta"]) = (ttl.into(), meta.clone());
+        assert_eq!(got, wanted);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_servers_error_passes_and_any_other_failure_tells_the_model_what_became_of_the_call() {
     let mock = Mock::new()
         .tool("refuse", |_| Script::new().error_with(7, "no", json!([1])))
@@ -117,6 +167,8 @@ async fn a_filter_holds_however_a_hidden_tool_is_asked_for() {
     host.send(json!({ "method": "tools/call", "params": { "name": "sleep" } })).await;
     host.write(r#"{"jsonrpc":"2.0","id":90,"method":"tools/call","params":{"name":"sleep","name":"echo","Name":"sleep"}}"#).await;
     host.reply(90).await;
+    host.write(r#"{"jsonrpc":"2.0","id":91,"method":"tools\/call","params":{"name":"echo","n\u0061me":"sl\u0065ep"}}"#).await;
+    assert_eq!(host.reply(91).await["result"]["_meta"]["mcp-tether/delivery"], "not_run");
     let calls = mock.received("tools/call");
     assert!(calls.len() == 1 && !calls[0].json().to_string().contains("sleep"), "{calls:?}");
 }
