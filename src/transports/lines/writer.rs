@@ -18,6 +18,8 @@ use crate::policy::{Failure, FailureKind};
 const LINES_PER_WRITE: usize = 32;
 /// Further lines are not offered once a write is as large as a pipe.
 const BYTES_PER_WRITE: usize = 64 << 10;
+/// A lone line below this is joined to its ending, which costs less than a write of two slices.
+const COPIED_BYTES: usize = 1 << 10;
 /// After this many writes, the reader gets its turn.
 const WRITES_PER_TURN: usize = 16;
 
@@ -96,6 +98,14 @@ impl<W: AsyncWrite + Unpin> Writer<W> {
     }
 
     fn poll_write(&mut self, offered: usize, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        if offered == 1
+            && let Some(body) = self.lines[0].body.get(self.written..)
+            && body.len() < COPIED_BYTES
+        {
+            let mut line = [b'\n'; COPIED_BYTES];
+            line[..body.len()].copy_from_slice(body);
+            return Pin::new(&mut self.output).poll_write(cx, &line[..=body.len()]);
+        }
         let mut slices = [IoSlice::new(b"\n"); 2 * LINES_PER_WRITE];
         for (index, line) in self.lines.iter().take(offered).enumerate() {
             slices[2 * index] = IoSlice::new(&line.body);
