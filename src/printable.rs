@@ -25,6 +25,7 @@ pub(crate) fn shortened(text: &str, characters: usize) -> String {
 }
 
 /// A name that nobody knows, for an error. A model may have made it up, at any length.
+#[cfg(feature = "runtime")]
 pub(crate) fn shortened_name(name: &str) -> String {
     shortened(name, 100)
 }

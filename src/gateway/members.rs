@@ -9,7 +9,7 @@ use crate::protocol::{LazyRaw, json};
 const MAX_MEMBERS: usize = 1024;
 
 /// Of a repeated key the last counts, so that the gateway and the server read the same request.
-/// They are kept in the order of their keys.
+/// The members are sorted by key, for a binary search.
 #[derive(Debug, Default)]
 pub(super) struct Members(Vec<(Box<str>, Box<RawValue>)>);
 
@@ -24,15 +24,16 @@ impl Members {
         object: Option<&'a str>,
         mut take: impl FnMut(&str, &'a str) -> bool,
     ) -> Option<Self> {
-        let mut members = Self::default();
+        let (mut members, mut count) = (Self::default(), 0);
         let is_object = object.is_none_or(|object| {
             json::scan_members(object, &mut |key, value, _| {
-                if !take(key, value) && members.0.len() <= MAX_MEMBERS {
+                count += 1;
+                if count <= MAX_MEMBERS && !take(key, value) {
                     members.insert(key, LazyRaw::copy_of(value).into_raw());
                 }
             })
         });
-        (is_object && members.0.len() <= MAX_MEMBERS).then_some(members)
+        (is_object && count <= MAX_MEMBERS).then_some(members)
     }
 
     /// A member that is `null` counts as missing.

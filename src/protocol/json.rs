@@ -104,9 +104,12 @@ pub(crate) fn member_of_text<'a>(object: &'a str, key: &str) -> Option<&'a RawVa
     serde_json::from_str(found?).ok()?
 }
 
-/// The text of a valid value, if that is a string.
+/// The text of a valid value, if that is a string without a lone surrogate.
 pub(crate) fn string_in(json: &str) -> Option<Cow<'_, str>> {
-    Scanner::new(json).string()
+    match Scanner::new(json).string()? {
+        plain @ Cow::Borrowed(_) => Some(plain),
+        Cow::Owned(_) => serde_json::from_str(json).ok(),
+    }
 }
 
 /// The member at the end of a path through nested objects.

@@ -14,6 +14,7 @@ async fn each_bad_line_gets_an_error_with_its_id_if_it_has_one() {
             r#"{{"jsonrpc":"2.0","method":"tools/call","params":{{"name":"echo","arguments":{{"a":{arguments}}}}},"id":9}}"#
         )
     };
+    let others = String::from_iter((0..1023).map(|key| format!(r#""{key}":0,"#)));
     let cases = [
         (b"junk".to_vec(), Value::Null, -32700),
         (b"{\"a\":\"\xff\"}".to_vec(), Value::Null, -32700),
@@ -24,6 +25,13 @@ async fn each_bad_line_gets_an_error_with_its_id_if_it_has_one() {
         (br#"{"jsonrpc":"2.0","id":9,"method":5}"#.to_vec(), json!(9), -32600),
         (br#"{"jsonrpc":"2.0","id":9,"method":"ping","params":[]}"#.to_vec(), json!(9), -32602),
         (br#"{"jsonrpc":"2.0","id":9,"method":"tools/call"}"#.to_vec(), json!(9), -32602),
+        (br#"{"jsonrpc":"2.0","id":9,"method":"x\ud800"}"#.to_vec(), json!(9), -32600),
+        (call("1".into()).replace("echo", r"echo\ud800").into(), json!(9), -32602),
+        (
+            call("1".into()).replace(r#""name""#, &format!(r#"{others}"name""#)).into(),
+            json!(9),
+            -32602,
+        ),
         (call(format!("{}{}", "[".repeat(100_000), "]".repeat(100_000))).into(), json!(9), -32600),
         (call(format!("\"{}\"", "x".repeat(32 << 20))).into(), json!(9), -32600),
     ];

@@ -126,6 +126,7 @@ async fn no_stranger_gets_in() {
         (local.with("origin", "https://evil.example"), 403),
         (local.with("origin", "null"), 403),
         (local.with("content-type", "text/plain"), 415),
+        (local.with("content-type", "application/json, text/plain"), 415),
         (local.at("/"), 404),
         (public.with("origin", "https://gw.example"), 200),
         (public.with("origin", "http://localhost"), 403),

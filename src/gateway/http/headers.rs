@@ -23,19 +23,18 @@ pub(super) fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a 
 
 /// A web page cannot send this type to another origin without asking first.
 pub(super) fn is_json(headers: &HeaderMap) -> bool {
-    let first = headers.get(CONTENT_TYPE).and_then(|value| parts(value).next());
+    let first = headers.get(CONTENT_TYPE).and_then(|value| parts(value, b";").next());
     first.is_some_and(|it| it.eq_ignore_ascii_case(b"application/json"))
 }
 
 pub(super) fn takes_events(headers: &HeaderMap) -> bool {
-    let mut types = headers.get_all(ACCEPT).iter().flat_map(parts).peekable();
+    let mut types = headers.get_all(ACCEPT).iter().flat_map(|it| parts(it, b",;")).peekable();
     types.peek().is_none()
         || types.any(|it| matches!(it, b"text/event-stream" | b"text/*" | b"*/*"))
 }
 
-/// The media types in a header, and their parameters.
-fn parts(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
-    value.as_bytes().split(|byte| matches!(byte, b',' | b';')).map(<[u8]>::trim_ascii)
+fn parts<'a>(value: &'a HeaderValue, separators: &[u8]) -> impl Iterator<Item = &'a [u8]> {
+    value.as_bytes().split(|byte| separators.contains(byte)).map(<[u8]>::trim_ascii)
 }
 
 /// Whether a request has no session, by its own word or, if it is malformed, by its header's.
