@@ -11,7 +11,7 @@ use super::{
     forward::{connection, forward},
     listener::{Audience, LISTS, Listener, MAX_SUBSCRIPTIONS},
     members::Members,
-    message::{Outcome, Request, failed, subject_key},
+    message::{Outcome, Request, failed, malformed, subject_key},
     origin::Waiter,
     outbox::Outbox,
     profile::{Profile, invalid, read_log_level, unsupported_revision},
@@ -213,6 +213,10 @@ impl Session {
         outbox: Arc<Outbox>,
         catalog: &Catalog<'_>,
     ) -> Outcome {
+        // It would never be acknowledged, and never end.
+        if outbox.is_closed() {
+            return Err(malformed("to listen, send `Accept: text/event-stream`"));
+        }
         let asked = request.params.take_object("notifications");
         let is_asked = |list: &&str| asked.field(&format!("{list}ListChanged")) == Some(true);
         let lists: Vec<_> = LISTS.into_iter().filter(is_asked).collect();

@@ -82,6 +82,10 @@ impl Outbox {
         Reader { outbox: self.clone(), number }
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.queue.lock().is_closed
+    }
+
     pub fn has_reader(&self) -> bool {
         self.queue.lock().reader.1
     }

@@ -13,7 +13,7 @@ use mcp_tether::{
     testkit::{Mock, Script},
 };
 use serde_json::{Value, json};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tower::ServiceExt;
 
 use crate::host::*;
@@ -320,6 +320,19 @@ async fn the_headers_of_a_stateless_request_must_say_what_its_body_says() {
     }
     assert_eq!(text(&right.request("tools/call", params).await.1["result"]), "é");
     assert_eq!(mock.received("tools/call").len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_host_that_takes_no_events_is_told_that_it_cannot_listen() {
+    const LISTEN: &str = "subscriptions/listen";
+    let client = Client::new(&shared(&Mock::new())).stateless(LISTEN, "");
+    let params = json!({ "notifications": { "toolsListChanged": true } });
+    let (_, first) = client.request(LISTEN, params.clone()).await;
+    assert_eq!(first["method"], "notifications/subscriptions/acknowledged");
+    let client = client.with("accept", "application/json");
+    let (_, reply) =
+        timeout(Duration::from_secs(60), client.request(LISTEN, params)).await.unwrap();
+    assert!(reply["error"]["message"].as_str().unwrap().contains("text/event-stream"), "{reply}");
 }
 
 #[tokio::test(start_paused = true)]
