@@ -10,20 +10,20 @@ use std::{
     error::Error,
     fmt,
     mem::take,
-    pin::{Pin, pin},
+    pin::Pin,
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
 
-use bytes::{Buf as _, BufMut as _};
+use bytes::Bytes;
 use http::{
     HeaderMap, HeaderValue, Method, Request, Response, StatusCode,
     header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE},
     request::Parts,
 };
 use http_body::Body;
-use http_body_util::BodyExt as _;
+use http_body_util::{BodyExt as _, LengthLimitError, Limited};
 use percent_encoding::percent_decode_str;
 use tokio::time::timeout;
 
@@ -98,9 +98,7 @@ impl Endpoint {
             return self.answer_without_body(&parts, &only);
         }
         let mut headers = parts.headers;
-        let late =
-            |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not come within a minute");
-        let mut frame = parse(&timeout(BODY_TIMEOUT, read_body(body)).await.map_err(late)??);
+        let mut frame = parse(&read_body(body).await?);
         let takes_events = headers::takes_events(&headers);
         let session = match &mut frame {
             Frame::One(Message::Invalid(Reply { id, outcome })) => {
@@ -236,7 +234,7 @@ impl Endpoint {
     }
 }
 
-async fn read_body<B>(body: B) -> Result<Vec<u8>, Refusal>
+async fn read_body<B>(body: B) -> Result<Bytes, Refusal>
 where
     B: Body<Error: Into<Box<dyn Error + Send + Sync>>>,
 {
@@ -244,20 +242,16 @@ where
     if body.size_hint().lower() > MAX_MESSAGE_BYTES as u64 {
         return Err(oversized());
     }
-    let unreadable = |error: B::Error| {
-        Refusal::new(StatusCode::BAD_REQUEST, &format!("the body cannot be read: {}", error.into()))
-    };
-    let (mut body, mut bytes) = (pin!(body), Vec::new());
-    while let Some(frame) = body.frame().await {
-        match frame.map_err(unreadable)?.into_data() {
-            Ok(data) if bytes.len() + data.remaining() > MAX_MESSAGE_BYTES => {
-                return Err(oversized());
-            }
-            Ok(data) => bytes.put(data),
-            Err(_trailers) => {}
+    match timeout(BODY_TIMEOUT, Limited::new(body, MAX_MESSAGE_BYTES).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(oversized()),
+        Ok(Err(error)) => {
+            Err(Refusal::new(StatusCode::BAD_REQUEST, &format!("the body cannot be read: {error}")))
+        }
+        Err(_) => {
+            Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not come within a minute"))
         }
     }
-    Ok(bytes)
 }
 
 impl Refusal {

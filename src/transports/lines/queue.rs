@@ -83,9 +83,7 @@ impl Queue {
     /// Moves every line to `taken`, and asks to be woken for the next. False once it is closed.
     pub(super) fn take(&self, taken: &mut VecDeque<Line>, cx: &Context<'_>) -> bool {
         let mut waiting = self.waiting.lock();
-        while let Some(line) = waiting.lines.pop_front() {
-            taken.push_back(line);
-        }
+        taken.append(&mut waiting.lines);
         waiting.lines.shrink_to(KEPT_SLOTS);
         if !waiting.writer.as_ref().is_some_and(|writer| writer.will_wake(cx.waker())) {
             waiting.writer = Some(cx.waker().clone());
