@@ -9,7 +9,11 @@ use super::{
     message::{Frame, Id, Message, Reply, Request, malformed, subject_key},
     profile::{Profile, invalid},
 };
-use crate::protocol::{LazyRaw, Method, RpcError, Verbatim, json, meta_key};
+use crate::protocol::{
+    LazyRaw, Method, RpcError, Verbatim,
+    json::{self, unless_null},
+    meta_key,
+};
 
 /// The replies to a batch are held until the last is there.
 const MAX_BATCH: usize = 100;
@@ -133,10 +137,6 @@ impl<'a> Envelope<'a> {
         Members::read_except(self.params, take)
             .ok_or_else(|| invalid("`params` is not an object of at most 1,024 members"))
     }
-}
-
-fn unless_null(value: &str) -> Option<&str> {
-    (value != "null").then_some(value)
 }
 
 fn raw(valid: &str) -> Box<RawValue> {

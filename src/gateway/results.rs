@@ -152,15 +152,8 @@ pub(super) fn for_stateless_host(
 
 /// `None` if the result lacks nothing.
 fn completed(method: &str, result: &str, server: Option<&ServerInfo>) -> Option<LazyRaw> {
-    const KEYS: [&str; 4] = ["resultType", "ttlMs", "cacheScope", "_meta"];
-    let (mut found, mut has_members) = ([None; KEYS.len()], false);
-    json::scan_members(result, &mut |key, value, _| {
-        has_members = true;
-        if let Some(index) = KEYS.iter().position(|known| *known == key) {
-            found[index] = (value != "null").then_some(value);
-        }
-    });
-    let [kind, ttl, scope, meta] = found;
+    let [kind, ttl, scope, meta] =
+        json::members_of_text(result, ["resultType", "ttlMs", "cacheScope", "_meta"]);
     let is_cacheable = CACHEABLE.contains(&method)
         && kind.is_none_or(|kind| json::string_in(kind).is_some_and(|kind| kind == "complete"));
     let mut missing = Members::default();
@@ -180,7 +173,7 @@ fn completed(method: &str, result: &str, server: Option<&ServerInfo>) -> Option<
     }
     (!missing.is_empty()).then(|| {
         let missing = json::raw(&missing);
-        match result.strip_suffix('}').filter(|_| has_members) {
+        match result.strip_suffix('}').filter(|unclosed| unclosed.trim_ascii() != "{") {
             Some(unclosed) => LazyRaw::of_line([unclosed, ",", &missing.get()[1..]].concat()),
             None => missing.into(),
         }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde_json::value::RawValue;
 
 use super::{
-    json::{MAX_DEPTH, scan_members, string_in},
+    json::{MAX_DEPTH, scan_members, string_in, unless_null},
     repair::{repaired, without_non_finite},
     scanner::Scanner,
 };
@@ -93,7 +93,7 @@ impl<'a> Envelope<'a> {
     fn open(text: &'a str) -> Option<Self> {
         let mut envelope = Self::default();
         let is_object = scan_members(text, &mut |key, value, depth| {
-            let present = (value != "null").then_some(value);
+            let present = unless_null(value);
             match key {
                 "jsonrpc" => envelope.says_jsonrpc = true,
                 "id" => envelope.id = present,

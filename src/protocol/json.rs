@@ -95,13 +95,26 @@ pub(crate) fn scan_members<'a>(json: &'a str, visit: &mut dyn FnMut(&str, &'a st
     object.is_some() && scanner.peek().is_none()
 }
 
-/// As [`member`], from a valid object that is no `RawValue`. Its other members cost far less.
-pub(crate) fn member_of_text<'a>(object: &'a str, key: &str) -> Option<&'a RawValue> {
-    let mut found = None;
-    scan_members(object, &mut |name, value, _| {
-        found = if name == key { Some(value) } else { found }
+/// As [`members`], from a valid object that is no `RawValue`. Its other members cost far less.
+pub(crate) fn members_of_text<'a, const N: usize>(
+    object: &'a str,
+    keys: [&str; N],
+) -> [Option<&'a str>; N] {
+    let mut found = [None; N];
+    scan_members(object, &mut |key, value, _| {
+        if let Some(index) = keys.iter().position(|wanted| *wanted == key) {
+            found[index] = unless_null(value);
+        }
     });
-    serde_json::from_str(found?).ok()?
+    found
+}
+
+pub(crate) fn member_of_text<'a>(object: &'a str, key: &str) -> Option<&'a RawValue> {
+    serde_json::from_str(members_of_text(object, [key])[0]?).ok()
+}
+
+pub(crate) fn unless_null(json: &str) -> Option<&str> {
+    (json != "null").then_some(json)
 }
 
 /// The text of a valid value, if that is a string without a lone surrogate.
