@@ -37,95 +37,57 @@
 //! | `testkit` | | A scriptable server for a host's tests |
 
 pub mod policy;
-mod printable;
 pub mod states;
+mod util;
 
-#[cfg(feature = "oauth")]
-pub mod auth;
 #[cfg(feature = "runtime")]
-mod buffer_pool;
-#[cfg(feature = "runtime")]
-mod clock;
+mod client;
 #[cfg(feature = "runtime")]
 pub mod config;
-#[cfg(any(test, feature = "runtime"))]
-#[cfg_attr(not(feature = "http"), allow(dead_code))]
-mod decisions;
-#[cfg(feature = "runtime")]
-mod endpoint;
-#[cfg(feature = "runtime")]
-mod error;
-#[cfg(feature = "runtime")]
-mod events;
 #[cfg(feature = "runtime")]
 mod fleet;
-#[cfg(fuzzing)]
-#[doc(hidden)]
-pub mod fuzzing;
 #[cfg(feature = "gateway")]
 pub mod gateway;
 #[cfg(feature = "runtime")]
-mod handlers;
-#[cfg(feature = "runtime")]
-mod host;
-#[cfg(feature = "runtime")]
-mod host_env;
-#[cfg(feature = "runtime")]
-mod lock;
-#[cfg(feature = "http")]
-mod net;
-#[cfg(feature = "runtime")]
 mod protocol;
-#[cfg(any(feature = "oauth", feature = "gateway"))]
-mod random;
-#[cfg(feature = "runtime")]
-mod redaction;
-#[cfg(feature = "runtime")]
-mod server_builder;
-#[cfg(feature = "tower")]
-mod service;
-#[cfg(feature = "runtime")]
-mod session;
 #[cfg(feature = "runtime")]
 mod settings;
-#[cfg(feature = "runtime")]
-mod storage;
 #[cfg(feature = "testkit")]
 pub mod testkit;
 #[cfg(feature = "runtime")]
-mod tether;
-#[cfg(feature = "runtime")]
 mod transports;
-#[cfg(feature = "runtime")]
-mod unwind;
 
-pub use policy::{Failure, FailureKind, Policy};
 #[cfg(feature = "tower")]
-pub use service::ToolCall;
+pub use fleet::service::ToolCall;
+pub use policy::{Failure, FailureKind, Policy};
 pub use states::{State, Status};
+#[cfg(feature = "oauth")]
+pub use transports::auth;
 #[cfg(feature = "http")]
 pub use transports::http::HttpBody;
 #[cfg(feature = "stdio")]
 pub use transports::stdio::Launch;
 #[cfg(feature = "runtime")]
 pub use {
+    client::{
+        endpoint::{Due, Endpoint, Next, Reference, Session, TaskStatus},
+        error::{Delivery, Error, ErrorKind},
+        events::{Event, Events},
+        handlers::{Approval, Cancellation, Direction, PendingCall, ServerRequest},
+        host::Host,
+        server::{Server, Target},
+        session::{CallOptions, ServerInfo},
+        tether::{Task, TaskHandle, Tether},
+    },
     config::{Config, ConfigError},
-    decisions::task::TaskState,
-    endpoint::{Due, Endpoint, Next, Reference, Session, TaskStatus},
-    error::{Delivery, Error, ErrorKind},
-    events::{Event, Events},
     fleet::{CatalogTool, Fleet, FleetEvent, Member, Reloaded},
-    handlers::{Approval, Cancellation, Direction, PendingCall, ServerRequest},
-    host::Host,
+    policy::task::TaskState,
     protocol::{
         Completion, Content, LogLevel, Notice, NoticeKind, Progress, Prompt, PromptMessage,
         PromptResult, Resource, ResourceResult, ResourceTemplate, Revision, RpcError, Tool,
         ToolResult,
     },
-    server_builder::{Server, Target},
-    session::{CallOptions, ServerInfo},
     settings::{Identity, ProtocolMode},
-    tether::{Task, TaskHandle, Tether},
     transports::{Inbox, Outgoing, Transport, TransportKind},
 };
 

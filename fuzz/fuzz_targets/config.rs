@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use mcp_tether::{
     Host, Target,
     config::{Config, ConfigError, ConfigErrorKind, Dialect, Format, Loader},
-    fuzzing::{have_equal_settings, read_config},
+    testkit::fuzzing::{have_equal_settings, read_config},
 };
 use mcp_tether_fuzz::assert_printable;
 

@@ -3,4 +3,4 @@
 //! Input: a byte that picks the decision, two of settings, then its script.
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| mcp_tether::fuzzing::decide(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| mcp_tether::testkit::fuzzing::decide(input));

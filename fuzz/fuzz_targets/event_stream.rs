@@ -3,7 +3,7 @@
 //! Input: the limit, three chunk sizes, then the stream.
 #![no_main]
 
-use mcp_tether::fuzzing;
+use mcp_tether::testkit::fuzzing;
 use mcp_tether_fuzz::chunks;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -3,7 +3,7 @@
 //! Input: one line, body or event.
 #![no_main]
 
-use mcp_tether::fuzzing::{Message, messages, salvaged_replies};
+use mcp_tether::testkit::fuzzing::{Message, messages, salvaged_replies};
 use serde_json::{Value, json};
 
 libfuzzer_sys::fuzz_target!(|frame: &[u8]| {

@@ -3,7 +3,7 @@
 //! Input: one argument on each line. Nothing is launched.
 #![no_main]
 
-use mcp_tether::fuzzing::packages;
+use mcp_tether::testkit::fuzzing::packages;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let lines: Vec<_> = input.split('\n').map(str::to_owned).collect();

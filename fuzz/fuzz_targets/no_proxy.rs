@@ -3,7 +3,7 @@
 //! Input: what follows `http://` in a URL, a line feed, then the list. Nothing is dialled.
 #![no_main]
 
-use mcp_tether::fuzzing::{bypasses_proxy, host_and_port};
+use mcp_tether::testkit::fuzzing::{bypasses_proxy, host_and_port};
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let Some((rest, list)) = input.split_once('\n') else { return };

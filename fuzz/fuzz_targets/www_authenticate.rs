@@ -3,7 +3,7 @@
 //! Input: the header's value.
 #![no_main]
 
-use mcp_tether::fuzzing::challenges;
+use mcp_tether::testkit::fuzzing::challenges;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let header = String::from_utf8_lossy(input);

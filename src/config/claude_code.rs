@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{document::Node, workspace::path_in};
-use crate::host_env::{HostEnv, home_dir};
 use crate::settings::CLAUDE_DIRECTORIES;
+use crate::util::host_env::{HostEnv, home_dir};
 
 const USER_FILE: &str = ".claude.json";
 const MANIFEST: &str = ".claude-plugin/plugin.json";

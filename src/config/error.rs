@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::position::Position;
-use crate::printable::{printable, shortened};
+use crate::util::printable::{printable, shortened};
 
 /// A generated file could otherwise yield a million warnings.
 pub(super) const MAX_WARNINGS: usize = 1000;

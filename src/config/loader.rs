@@ -14,8 +14,11 @@ use super::switches::Switches;
 use super::variables::Variables;
 use super::workspace::Workspace;
 use super::{Config, Dialect, Entry, entry, locations, restrictions};
-use crate::host_env::{HostEnv, home_dir};
-use crate::{host::Host, server_builder::Server, storage};
+use crate::util::host_env::{HostEnv, home_dir};
+use crate::{
+    client::{host::Host, server::Server},
+    util::storage,
+};
 
 /// Reads config files, with options. Keep one to read the same file again for a reload.
 ///

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::{Dialect, workspace::path_in};
-use crate::host_env::HostEnv;
+use crate::util::host_env::HostEnv;
 
 /// The files that exist, host by host, with the user's before the project's.
 pub(super) fn existing(

@@ -44,7 +44,7 @@ pub use document::Format;
 pub use error::{ConfigError, ConfigErrorKind, Warning};
 pub use loader::Loader;
 
-use crate::server_builder::Server;
+use crate::client::server::Server;
 
 /// A list of named servers, read from a host's file or built in code.
 #[derive(Clone, Debug, Default)]

@@ -8,8 +8,8 @@ use super::claude_code::{self, ClaudeCode, project_settings};
 use super::document::{self, Format, MAX_FILE_BYTES, Node};
 use super::error::Warning;
 use super::workspace::{Workspace, path_in};
-use crate::host_env::{HostEnv, home_dir};
-use crate::{printable::printable, storage};
+use crate::util::host_env::{HostEnv, home_dir};
+use crate::util::{printable::printable, storage};
 
 /// Where an administrator's settings are.
 const CLAUDE_SYSTEM_DIR: &str = by_system(

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::host_env::{HostEnv, home_dir};
+use crate::util::host_env::{HostEnv, home_dir};
 
 /// Folders in which hosts keep a project's settings. In the home directory they hold the user's.
 const SETTINGS_FOLDERS: &[&str] = &[".vscode", ".cursor", ".gemini", ".zed", ".codex", ".opencode"];

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::events::{BroadcastEvent, Event};
+use crate::client::events::{BroadcastEvent, Event};
 
 /// Something that happened in a [`Fleet`](crate::Fleet).
 #[derive(Clone, Debug)]

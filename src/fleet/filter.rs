@@ -9,9 +9,9 @@ use glob::Pattern;
 
 use crate::{
     policy::{Failure, FailureKind},
-    printable::printable,
     protocol::Tool,
     settings::Settings,
+    util::printable::printable,
 };
 
 #[derive(Debug, Default)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Semaphore, watch};
 
-use crate::endpoint::LaunchLimiter;
+use crate::client::endpoint::LaunchLimiter;
 
 /// Attempts that start together. It spares a laptop from hundreds of interpreters loading at once,
 /// and since a slot is given up after a second, as many hanging servers cost the rest no more.

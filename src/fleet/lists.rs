@@ -4,9 +4,8 @@ use tokio::task::JoinSet;
 
 use super::{Fleet, Member};
 use crate::{
-    error::Error,
+    client::{error::Error, tether::Tether},
     protocol::{List, Prompt, Resource, ResourceTemplate},
-    tether::Tether,
 };
 
 /// Each asks the servers side by side, and gives each one's list or error in the order of their names.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::cache::{Cached, ToolCache};
-use crate::{server_builder::Server, settings::Identity};
+use crate::{client::server::Server, settings::Identity};
 
 /// A disk that takes longer over one server's files is stuck, as a lost network mount is.
 const LONGEST_READ: Duration = Duration::from_secs(1);

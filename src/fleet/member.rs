@@ -9,17 +9,19 @@ use super::{
     state::{Reporter, stopped_now},
 };
 use crate::{
+    client::{
+        endpoint::LaunchLimiter,
+        error::{Error, ErrorKind},
+        events::Event,
+        server::Server,
+        session::ServerInfo,
+        tether::{StartOptions, Tether},
+    },
     config::{ConfigError, Entry},
-    endpoint::LaunchLimiter,
-    error::{Error, ErrorKind},
-    events::Event,
     policy::{Failure, FailureKind},
-    printable::shortened_name,
     protocol::Tool,
-    server_builder::Server,
-    session::ServerInfo,
     states::Status,
-    tether::{StartOptions, Tether},
+    util::printable::shortened_name,
 };
 
 /// One server of a [`Fleet`](crate::Fleet). Clones are cheap.

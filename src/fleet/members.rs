@@ -11,7 +11,7 @@ use super::{
     member::PreparedMember,
     state::FleetState,
 };
-use crate::error::{Error, ErrorKind};
+use crate::client::error::{Error, ErrorKind};
 
 /// What [`Fleet::reload`](crate::Fleet::reload) did, as the names of servers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -10,6 +10,8 @@ mod lookup;
 mod member;
 mod members;
 mod names;
+#[cfg(feature = "tower")]
+pub(crate) mod service;
 mod state;
 
 use std::{fmt, panic::AssertUnwindSafe, sync::Arc};
@@ -22,15 +24,16 @@ pub(crate) use self::names::Naming;
 pub use self::{catalog::CatalogTool, event::FleetEvent, member::Member, members::Reloaded};
 use self::{member::PreparedMember, members::Members, state::FleetState};
 use crate::{
+    client::{
+        error::{Error, ErrorKind},
+        events::Events,
+        host::Host,
+        server::Server,
+        session::CallOptions,
+    },
     config::Config,
-    error::{Error, ErrorKind},
-    events::Events,
-    host::Host,
-    lock::Lock,
-    printable::shortened_name,
     protocol::ToolResult,
-    server_builder::Server,
-    session::CallOptions,
+    util::{lock::Lock, printable::shortened_name},
 };
 
 /// The servers of a [`Config`], each on a [`Tether`](crate::Tether) of its own.

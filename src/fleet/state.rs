@@ -13,10 +13,10 @@ use super::{
     filter::Filter,
 };
 use crate::{
-    events::{Broadcast, Event, Events},
-    lock::Lock,
+    client::events::{Broadcast, Event, Events},
     protocol::Tool,
     states::{State, Status},
+    util::lock::Lock,
 };
 
 /// Changes that a listener may fall behind by: the whole start of 4,000 servers, at four each.

@@ -14,7 +14,7 @@ use super::{
     peer::Peer,
 };
 use crate::{
-    events::{Event, Events},
+    client::events::{Event, Events},
     fleet::FleetEvent,
     protocol::{Notice, NoticeKind, json},
     states::State,

@@ -22,11 +22,11 @@ use super::{
     weak_list::push_weak,
 };
 use crate::{
+    client::tether::Tether,
     fleet::{Fleet, Member},
-    lock::Lock,
     protocol::LogLevel,
     states::State,
-    tether::Tether,
+    util::lock::Lock,
 };
 
 /// Codex, the least patient host, gives a server 10 s to start and list its tools.

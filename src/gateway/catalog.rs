@@ -14,11 +14,10 @@ use super::{
     view::{Target, View},
 };
 use crate::{
-    error::Error,
+    client::{error::Error, tether::Tether},
     fleet::Naming,
-    lock::Lock,
     protocol::{LazyRaw, List, Method, ObjectBuilder, RpcError, Tool, json},
-    tether::Tether,
+    util::lock::Lock,
 };
 
 /// Hosts put `mcp__` and their own name for the gateway in front, and model providers take 64 characters.

@@ -22,9 +22,9 @@ use super::{
     view::Target,
 };
 use crate::{
-    error::{Error, ErrorKind},
-    printable::shortened_name,
+    client::error::{Error, ErrorKind},
     protocol::{LazyRaw, List, RpcError, json, meta_key},
+    util::printable::shortened_name,
 };
 
 impl Session {

@@ -14,11 +14,13 @@ use super::{
     view::Target,
 };
 use crate::{
-    error::{Error, ErrorKind},
+    client::{
+        error::{Error, ErrorKind},
+        session::CallOptions,
+        tether::Tether,
+    },
     fleet::Member,
     protocol::{LazyRaw, ParamHeader, RpcError, ToolResult, json},
-    session::CallOptions,
-    tether::Tether,
 };
 
 /// Keeps a call's servers running, and ends its questions with it.

@@ -9,7 +9,7 @@ use tokio::{
 };
 use tracing::warn;
 
-use crate::{error::Error, lock::Lock};
+use crate::{client::error::Error, util::lock::Lock};
 
 /// How long one slow server holds up a request that goes to several.
 pub(super) const SLOW_SERVER_WAIT: Duration = Duration::from_secs(5);

@@ -13,8 +13,8 @@ use super::{
     subscriptions::Subscription,
 };
 use crate::{
-    lock::Lock,
     protocol::{Notice, NoticeKind, RpcError, meta_key},
+    util::lock::Lock,
 };
 
 /// The lists that can change, by the name of their capability.

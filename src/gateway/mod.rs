@@ -51,8 +51,8 @@ pub use self::{
 };
 use self::{pool::Pool, session::Shared};
 use crate::{
+    client::error::{Error, ErrorKind},
     config::Config,
-    error::{Error, ErrorKind},
 };
 
 /// A [`Fleet`](crate::Fleet) that any MCP client can use, whatever its revision.

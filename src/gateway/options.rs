@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use crate::host::Host;
+use crate::client::host::Host;
 
 /// How a [`Gateway`](super::Gateway) differs from the defaults.
 #[derive(Clone, Debug, Default)]

@@ -14,8 +14,8 @@ use super::{
     profile::{Profile, is_severe_enough},
 };
 use crate::{
-    lock::Lock,
     protocol::{Notice, NoticeKind, Progress, RpcError, json},
+    util::lock::Lock,
 };
 
 /// In each `requestState` and key of a question that a gateway makes, with the format's version.

@@ -9,7 +9,7 @@ use std::{
 use bytes::Bytes;
 use tokio::sync::Notify;
 
-use crate::lock::Lock;
+use crate::util::lock::Lock;
 
 /// What a host may fall behind by before it loses notifications.
 const MAX_NOTICE_BYTES: usize = 4 << 20;

@@ -17,9 +17,8 @@ use super::{
     profile::Profile,
 };
 use crate::{
-    lock::Lock,
     protocol::{LogLevel, RpcError, json},
-    redaction::Secrets,
+    util::{lock::Lock, redaction::Secrets},
 };
 
 /// An answer becomes a tree, in which each value takes many times its text.

@@ -24,10 +24,9 @@ use super::{
 use crate::{
     config::{Config, Entry},
     fleet::Fleet,
-    lock::Lock,
     protocol::RpcError,
-    random::random_token,
     settings::ProtocolMode,
+    util::{lock::Lock, random::random_token},
 };
 
 /// Hosts that have server processes of their own, those that are still stopping included.

@@ -13,7 +13,10 @@ use super::{
     profile::{Profile, experimental_with_marks},
     weak_list::push_weak,
 };
-use crate::{handlers::ServerRequest, host::Host, lock::Lock};
+use crate::{
+    client::{handlers::ServerRequest, host::Host},
+    util::lock::Lock,
+};
 
 const UNCERTAIN: &str = "the server is shared, and it is not certain which host's call this request \
     belongs to; run the gateway with --isolate, or set `isolate: true` for this server";

@@ -11,10 +11,12 @@ use super::{
     profile::revision_names,
 };
 use crate::{
-    error::{Delivery, Error, ErrorKind},
+    client::{
+        error::{Delivery, Error, ErrorKind},
+        session::ServerInfo,
+    },
     fleet::Member,
     protocol::{LazyRaw, Revision, RpcError, TASKS_EXTENSION, json, meta_key},
-    session::ServerInfo,
 };
 
 const DELIVERY_KEY: &str = "mcp-tether/delivery";

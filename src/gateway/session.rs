@@ -22,7 +22,7 @@ use super::{
     view::View,
 };
 use crate::{
-    error::{Error, ErrorKind},
+    client::error::{Error, ErrorKind},
     protocol::{LazyRaw, RpcError, meta_key},
     states::State,
     transports::BoxFuture,
@@ -233,7 +233,7 @@ impl Session {
         }
     }
 
-    fn server_info(&self, server: &str) -> Option<Arc<crate::session::ServerInfo>> {
+    fn server_info(&self, server: &str) -> Option<Arc<crate::client::session::ServerInfo>> {
         let mut backends = self.view.own().into_iter().chain([&self.shared.pool.shared]);
         backends.find_map(|backend| backend.fleet.member(server))?.server_info()
     }

@@ -6,11 +6,13 @@ use tokio::{runtime::Handle, sync::Mutex};
 use tracing::debug;
 
 use crate::{
-    error::{Error, ErrorKind},
+    client::{
+        error::{Error, ErrorKind},
+        tether::Tether,
+    },
     fleet::Fleet,
-    lock::Lock,
     states::State,
-    tether::Tether,
+    util::lock::Lock,
 };
 
 /// A server's name, and a URI.

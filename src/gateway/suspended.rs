@@ -16,10 +16,9 @@ use super::{
     profile::invalid,
 };
 use crate::{
-    lock::Lock,
     protocol::{RpcError, Verbatim, json},
-    random::random_token,
     transports::BoxFuture,
+    util::{lock::Lock, random::random_token},
 };
 
 /// Twice the time that a person has for a form by default.

@@ -1,6 +1,6 @@
 use std::{error::Error, fmt, sync::Arc, time::Duration};
 
-use crate::printable::{printable, shortened};
+use crate::util::printable::{printable, shortened};
 
 /// A reason is read by a person, and copied to every call that it fails.
 const MAX_MESSAGE_CHARACTERS: usize = 4096;

@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use memchr::memchr;
 use wide::u8x16;
 
-use crate::redaction::escapes::{UNIT_BYTES, code_unit};
+use crate::util::redaction::escapes::{UNIT_BYTES, code_unit};
 
 const BLOCK: usize = u64::BITS as usize;
 /// A block and what follows it, so that a whole block can be copied from after any of its escapes.

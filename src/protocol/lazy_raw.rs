@@ -5,7 +5,7 @@ use std::{fmt, sync::OnceLock};
 use serde_json::value::RawValue;
 
 use super::json::one_line;
-use crate::lock::Lock;
+use crate::util::lock::Lock;
 
 /// Valid JSON on one line.
 pub(crate) struct LazyRaw {

@@ -12,7 +12,7 @@ use serde::{
 };
 
 use super::escapes::{ROOM, escape};
-use crate::buffer_pool;
+use crate::util::buffer_pool;
 
 /// Below this, a byte at a time is faster.
 const LONG_BYTES: usize = 32;

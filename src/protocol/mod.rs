@@ -15,6 +15,7 @@ mod pages;
 mod param_headers;
 mod repair;
 mod result_text;
+mod revision;
 mod rpc_error;
 mod salvage;
 mod scanner;
@@ -38,6 +39,7 @@ pub(crate) use pages::{List, Pages};
 #[cfg(feature = "gateway")]
 pub(crate) use param_headers::header_text;
 pub(crate) use param_headers::{ParamHeader, header_value};
+pub use revision::Revision;
 pub use rpc_error::RpcError;
 pub(crate) use salvage::{Salvaged, Salvager};
 pub(crate) use skim::{ENDLESS_FACTOR, Outline, Skimmer};
@@ -47,5 +49,3 @@ pub use views::{
     Completion, Content, Progress, Prompt, PromptMessage, PromptResult, Resource, ResourceResult,
     ResourceTemplate, ToolResult,
 };
-
-pub use crate::settings::Revision;

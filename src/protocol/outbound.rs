@@ -8,7 +8,7 @@ use serde::{Serialize, ser::Error as _};
 use serde_json::{Value, value::RawValue};
 
 use super::{Method, RpcError, json, long_strings::write_json};
-use crate::buffer_pool;
+use crate::util::buffer_pool;
 
 /// Room for a small call and all of its `_meta`, so that most requests allocate once.
 const TYPICAL_BYTES: usize = 512;

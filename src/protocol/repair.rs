@@ -5,7 +5,7 @@ use std::{borrow::Cow, sync::LazyLock};
 use memchr::memmem::Finder;
 
 use super::json;
-use crate::redaction::escapes::{UNIT_BYTES, code_unit};
+use crate::util::redaction::escapes::{UNIT_BYTES, code_unit};
 
 /// Drops a byte order mark, and puts U+FFFD for bad UTF-8 and for each lone surrogate escape.
 pub(super) fn repaired(frame: &[u8]) -> Cow<'_, str> {

@@ -7,7 +7,7 @@ use super::{
     LazyValue,
     json::{self, Text},
 };
-use crate::{
+use crate::util::{
     printable::{printable, shortened},
     redaction::Secrets,
 };

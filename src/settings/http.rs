@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::redaction::Secret;
+use crate::util::redaction::Secret;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct HttpSettings {

@@ -5,16 +5,14 @@ pub(crate) mod http;
 mod identity;
 #[cfg(feature = "oauth")]
 pub(crate) mod oauth;
-mod revision;
 #[cfg(feature = "stdio")]
 pub(crate) mod stdio;
 
 use std::time::Duration;
 
 pub use identity::Identity;
-pub use revision::Revision;
 
-use crate::{policy::Policy, redaction::Secret};
+use crate::{policy::Policy, protocol::Revision, util::redaction::Secret};
 
 /// The variables in which Claude Code tells a server its project, and its plugin's root and data.
 /// They are neither secret nor part of the identity.

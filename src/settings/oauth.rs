@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, error::Error, fmt, str::FromStr, time::Duration
 
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 
-use crate::redaction::Secret;
+use crate::util::redaction::Secret;
 
 /// Time for a person to find a password and a second factor.
 const DEFAULT_LOGIN_TIMEOUT: Duration = Duration::from_secs(300);

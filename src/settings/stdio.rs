@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, ffi::OsString, fmt, path::PathBuf};
 
-use crate::redaction::Secret;
+use crate::util::redaction::Secret;
 
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct StdioSettings {

@@ -38,15 +38,19 @@ mod recycled;
 mod retry_state;
 mod status;
 mod stopped;
+#[cfg(any(test, feature = "runtime"))]
+pub(crate) mod supervision;
 
 pub use connected::Connected;
 pub use connecting::Connecting;
 pub use degraded::Degraded;
 pub use parked::Parked;
 pub(crate) use proof::Proof;
-pub use recycled::{RecycleReason, Recycled};
+pub use recycled::Recycled;
 pub use status::{State, Status};
 pub use stopped::Stopped;
+
+pub use crate::policy::recycle_reason::RecycleReason;
 
 /// Where a failed attempt or a lost session leads. There is no third way.
 #[derive(Debug)]

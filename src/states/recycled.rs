@@ -4,7 +4,7 @@ use super::{
     Connecting, State, Status, Stopped, connecting::Trigger, retry_state::RetryState,
     status::Reason,
 };
-use crate::policy::Policy;
+use crate::policy::{Policy, RecycleReason};
 
 /// No process runs, to save its resources. The tools stay published, and a call wakes it.
 #[derive(Debug)]
@@ -13,33 +13,6 @@ pub struct Recycled {
     retry_state: RetryState,
     since: Instant,
     reason: RecycleReason,
-}
-
-/// Why a healthy server is not running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum RecycleReason {
-    /// No call came for its idle timeout.
-    Idle,
-    /// Its session reached the maximum lifetime.
-    Lifetime,
-    /// It starts lazily, and has not been needed yet.
-    Lazy,
-    /// A tool needs the stateless revision, and the session began with a handshake.
-    Revision,
-}
-
-impl RecycleReason {
-    pub(super) fn sentence(self) -> &'static str {
-        match self {
-            Self::Idle => "the server was idle; the next call starts it again",
-            Self::Lifetime => "the server reached its lifetime; the next call starts it again",
-            Self::Revision => {
-                "a tool needs another revision; the next call starts the server again"
-            }
-            Self::Lazy => "the server is lazy; the first call starts it",
-        }
-    }
 }
 
 impl Recycled {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Received, script::Output};
-use crate::lock::Lock;
+use crate::util::lock::Lock;
 
 /// One byte stream or one HTTP response, as a script sees it.
 #[derive(Clone)]

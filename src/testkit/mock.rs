@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 use super::connection::{Connection, PendingRequests};
 use super::script::Step;
 use super::{Era, Received, Script, standard};
-use crate::lock::Lock;
+use crate::util::lock::Lock;
 
 type Handler = Arc<dyn Fn(&Received) -> Script + Send + Sync>;
 type Sink = Arc<dyn Fn(&Received) + Send + Sync>;

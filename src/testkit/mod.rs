@@ -23,6 +23,9 @@
 //! It trusts its client: its queues and its journal have no bound. Do not serve others with it.
 
 mod connection;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 #[cfg(feature = "http")]
 mod http;
 mod journal;

@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use super::connection::Connection;
 use super::script::Output;
 use super::{Mock, Received};
-use crate::server_builder::Server;
+use crate::client::server::Server;
 
 /// What a Linux pipe holds, so that back-pressure starts where it would with a child process.
 const PIPE_BYTES: usize = 64 * 1024;

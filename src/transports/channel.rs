@@ -2,12 +2,9 @@ use std::{fmt, pin::Pin, sync::Arc};
 
 use super::{Inbox, Outgoing};
 use crate::{
-    clock::Clock,
-    host_env::HostEnv,
     policy::{Failure, FailureKind},
-    redaction::Secrets,
     settings::{Identity, Settings},
-    unwind::Panic,
+    util::{clock::Clock, host_env::HostEnv, redaction::Secrets, unwind::Panic},
 };
 
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;

@@ -8,9 +8,9 @@ use super::{
     Attempt, BoxFuture, Channel, Connector, Context, Inbox, Opening, Outgoing, TransportKind, lines,
 };
 use crate::{
-    lock::Lock,
     policy::{Failure, FailureKind},
     settings::Identity,
+    util::lock::Lock,
 };
 
 /// One connection of a host's own making. See [`Server::custom`](crate::Server::custom).

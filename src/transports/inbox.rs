@@ -4,7 +4,7 @@ use super::Ticket;
 use crate::{
     policy::Failure,
     protocol::Outline,
-    unwind::{CatchPanic, Panic},
+    util::unwind::{CatchPanic, Panic},
 };
 
 /// Where a transport puts what the server sends, and reports the end of its connection.

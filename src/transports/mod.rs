@@ -1,11 +1,15 @@
 //! Transports move messages and report typed failures. They know nothing of the lifecycle.
 
+#[cfg(feature = "oauth")]
+pub mod auth;
 mod channel;
 mod custom;
 #[cfg(feature = "http")]
 pub(crate) mod http;
 mod inbox;
 pub(crate) mod lines;
+#[cfg(feature = "http")]
+pub(crate) mod net;
 mod outgoing;
 #[cfg(feature = "stdio")]
 pub(crate) mod stdio;

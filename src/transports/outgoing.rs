@@ -3,8 +3,8 @@ use std::{fmt, sync::Arc};
 use bytes::Bytes;
 
 use crate::{
-    lock::atomic::{AtomicU8, Ordering::SeqCst},
     protocol::Revision,
+    util::lock::atomic::{AtomicU8, Ordering::SeqCst},
 };
 
 /// One message on its way to a server.

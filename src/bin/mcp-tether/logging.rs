@@ -17,7 +17,7 @@ use crate::{
 /// How long the exit waits for a reader of stderr that takes nothing.
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(200);
 /// The module that logs each change of health.
-const LIFECYCLE: &str = "mcp_tether::tether";
+const LIFECYCLE: &str = "mcp_tether::client::tether";
 
 /// Drops lines while nobody reads them: a parent that ignores stderr must not stall the servers.
 #[derive(Clone)]

@@ -10,7 +10,7 @@ mod yaml;
 use std::path::Path;
 
 use super::error::{ConfigError, ConfigErrorKind, Result};
-use crate::printable::printable;
+use crate::util::printable::printable;
 
 pub(super) use text::{NOT_TEXT, decode};
 

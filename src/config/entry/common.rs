@@ -6,11 +6,11 @@ use super::schema::Action::{Ignore, Unapplied};
 use super::schema::{Key, keys, set};
 use super::section::read_map;
 use super::setting::{Setting, parse_flag, parse_number};
+use crate::client::server::Server;
 use crate::config::error::{Result, quoted};
 use crate::config::rules::TimeoutUnit;
 use crate::policy::Policy;
-use crate::server_builder::Server;
-use crate::settings::{ProtocolMode, Revision};
+use crate::{protocol::Revision, settings::ProtocolMode};
 
 /// In an unknown host's file, a bare `timeout` this large is milliseconds: no call takes hours.
 const SURELY_MILLISECONDS: f64 = 10_000.0;

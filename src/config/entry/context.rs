@@ -3,14 +3,14 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
+use crate::client::server::Server;
 use crate::config::Dialect;
 use crate::config::document::Node;
 use crate::config::error::{ConfigError, ConfigErrorKind, MAX_WARNINGS, Result, Warning, quoted};
 use crate::config::rules::{BareVariables, Rules, UnsetVariable};
 use crate::config::variables::{Syntax, Token, Variables, tokenize};
-use crate::host_env::inherited::is_inherited;
-use crate::redaction::names::is_plain;
-use crate::server_builder::Server;
+use crate::util::host_env::inherited::is_inherited;
+use crate::util::redaction::names::is_plain;
 
 pub(super) struct EntryContext<'a> {
     pub(super) dialect: Option<Dialect>,

@@ -3,10 +3,10 @@
 use super::context::StringRole;
 use super::section::Section;
 use super::setting::{Setting, parse_flag};
+use crate::client::server::Server;
 use crate::config::error::{ConfigError, Result, quoted};
 use crate::config::variables::is_name;
-use crate::net::Url;
-use crate::server_builder::Server;
+use crate::transports::net::Url;
 
 pub(super) fn server(
     url: Option<Setting>,

@@ -15,7 +15,7 @@ use super::stdio;
 use super::{common, setting::Setting, tools};
 #[cfg(feature = "oauth")]
 use crate::settings::oauth::OAuth;
-use crate::{policy::Policy, server_builder::Server};
+use crate::{client::server::Server, policy::Policy};
 
 pub(super) const STDIO: &[Key<Server>] = keys! { if "stdio":
     ["args"] => set!(stdio::arguments, Server::args),

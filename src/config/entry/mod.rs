@@ -31,7 +31,7 @@ use super::document::Node;
 use super::error::{ConfigError, Result, Warning};
 use super::switches::Switch;
 use super::variables::Variables;
-use crate::server_builder::Server;
+use crate::client::server::Server;
 use context::EntryContext;
 use section::Section;
 

@@ -5,9 +5,9 @@ use super::schema::Action::{First, Ignore, Unapplied};
 use super::schema::{Key, keys, set};
 use super::section::Section;
 use super::setting::{Setting, parse_flag};
+use crate::client::server::Server;
 use crate::config::error::Result;
 use crate::config::rules::{Port, Redirect};
-use crate::server_builder::Server;
 use crate::settings::oauth::{Flow, OAuth, OAuthMode, auth_method};
 
 const OPTIONS: &[Key<OAuth>] = keys! {

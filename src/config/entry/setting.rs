@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::context::{EntryContext, StringRole};
 use crate::config::document::{Field, Node, Value};
 use crate::config::error::{ConfigError, Result, quoted};
-use crate::host_env::expand_home;
 use crate::policy::LONGEST;
+use crate::util::host_env::expand_home;
 
 /// Messages name the key and never the value, which may be a secret.
 #[derive(Clone, Copy)]

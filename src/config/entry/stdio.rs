@@ -5,12 +5,12 @@ use std::env::split_paths;
 use super::context::{EntryContext, StringRole, unset};
 use super::section::Section;
 use super::setting::{Setting, parse_flag};
+use crate::client::server::Server;
 use crate::config::env_file;
 use crate::config::error::{ConfigError, ConfigErrorKind, Result, quoted};
 use crate::config::rules::{BareVariables, Cwd};
 use crate::config::variables::is_name;
-use crate::host_env::{home_dir, inherited::normalize_name};
-use crate::server_builder::Server;
+use crate::util::host_env::{home_dir, inherited::normalize_name};
 
 const PATH_SEPARATOR: char = if cfg!(windows) { ';' } else { ':' };
 

@@ -4,8 +4,8 @@ use super::schema::Action::{Each, Ignore};
 use super::schema::{Key, keys};
 use super::section::Section;
 use super::setting::{Setting, parse_flag};
+use crate::client::server::Server;
 use crate::config::error::Result;
-use crate::server_builder::Server;
 
 const TOOLS: &[Key<Server>] = keys! {
     ["include"] => Each(include),

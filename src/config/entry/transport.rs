@@ -2,9 +2,9 @@
 
 use super::context::{EntryContext, StringRole};
 use super::{keys, section::Section, setting::Setting};
+use crate::client::server::Server;
 use crate::config::document::Node;
 use crate::config::error::{ConfigError, ConfigErrorKind, Result, quoted};
-use crate::server_builder::Server;
 
 const COMMAND: &[&str] = &["command", "cmd"];
 /// Gemini CLI prefers `httpUrl` where an entry has `url` too.

@@ -1,6 +1,6 @@
 use super::*;
 use crate::Policy;
-use crate::auth::OAuth;
+use crate::transports::auth::OAuth;
 
 const TRACKER: &str = "https://tracker.example/mcp";
 const ROOT: &str = "/srv/заметки 笔记";

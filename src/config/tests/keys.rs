@@ -1,5 +1,5 @@
 use super::*;
-use crate::auth::{Flow, OAuth};
+use crate::transports::auth::{Flow, OAuth};
 use crate::{Policy, ProtocolMode};
 
 const URL: &str = "https://example.com/mcp";

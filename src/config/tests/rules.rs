@@ -3,8 +3,8 @@ use std::{env, fs};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::auth::OAuth;
 use crate::config::{ConfigErrorKind, Dialect};
+use crate::transports::auth::OAuth;
 
 const URL: &str = "https://tracker.example/mcp";
 const INSTALLED: &str = "/home/someone/.claude/plugins/cache/team.tools/notes/1.2.0";

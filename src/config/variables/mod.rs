@@ -15,8 +15,8 @@ use super::claude_code::ClaudeCode;
 use super::document::{self, MAX_FILE_BYTES, Node};
 use super::error::{ConfigError, ConfigErrorKind, Result, quoted};
 use super::workspace::Workspace;
-use crate::host_env::{HostEnv, expand_home, home_dir};
-use crate::storage;
+use crate::util::host_env::{HostEnv, expand_home, home_dir};
+use crate::util::storage;
 
 /// Env files and token files hold a few lines.
 const MAX_INCLUDED_FILE_BYTES: u64 = 1024 * 1024;

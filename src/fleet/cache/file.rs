@@ -7,8 +7,8 @@ use serde_json::value::RawValue;
 
 use super::Cached;
 use crate::{
+    client::session::ServerInfo,
     protocol::{Revision, Tool},
-    session::ServerInfo,
     settings::Identity,
     transports::TransportKind,
 };

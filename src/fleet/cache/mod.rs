@@ -12,16 +12,16 @@ use std::{
 use tracing::{debug, warn};
 
 use crate::{
-    events::Event,
-    lock::Lock,
+    client::{events::Event, server::Server, session::ServerInfo},
     protocol::Tool,
-    server_builder::Server,
-    session::ServerInfo,
     settings::Identity,
     states::State,
-    storage::{self, Durability},
     transports::TransportKind,
-    unwind::blocking,
+    util::{
+        lock::Lock,
+        storage::{self, Durability},
+        unwind::blocking,
+    },
 };
 
 /// Far beyond any real list of tools, and still safe to read whole.

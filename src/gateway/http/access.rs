@@ -17,9 +17,11 @@ use http::{
 use subtle::ConstantTimeEq as _;
 
 use crate::{
-    host::Host,
-    random::random_token,
-    storage::{create_private_dir, read_text, state_dir},
+    client::host::Host,
+    util::{
+        random::random_token,
+        storage::{create_private_dir, read_text, state_dir},
+    },
 };
 
 const TOKEN_FILE: &str = "gateway-token";

@@ -10,8 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
     gateway::{pool::Pool, session::Session},
-    lock::Lock,
-    random::random_token,
+    util::{lock::Lock, random::random_token},
 };
 
 pub(super) const MAX_SESSIONS: usize = 4096;

@@ -11,10 +11,10 @@ use hyper::body::Incoming;
 use serde_json::Value;
 
 use super::response::{Exchange, Response, empty};
-use crate::lock::Lock;
 use crate::testkit::connection::Connection;
 use crate::testkit::script::{Output, Step};
 use crate::testkit::{Era, Mock, Received};
+use crate::util::lock::Lock;
 
 const SESSION_HEADER: &str = "mcp-session-id";
 

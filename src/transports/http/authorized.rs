@@ -11,12 +11,13 @@ use super::{
     web_page,
 };
 use crate::{
-    auth::{self, AuthAttempts, Authorizer, ChallengeOutcome, Token},
-    decisions::delivery::is_failure_to_connect,
-    net::{Request, Response},
-    policy::{Class, Failure, FailureKind, Phase, classify},
+    policy::{Class, Failure, FailureKind, Phase, classify, delivery::is_failure_to_connect},
     settings::oauth::OAuthMode,
-    transports::Context,
+    transports::{
+        Context,
+        auth::{self, AuthAttempts, Authorizer, ChallengeOutcome, Token},
+        net::{Request, Response},
+    },
 };
 
 /// What a login or a logout outside any session works with.

@@ -10,9 +10,8 @@ use super::{
     refusal::Session,
 };
 use crate::{
-    net::Request,
     policy::{Class, Failure, Phase, classify},
-    transports::{MessageKind, Outgoing},
+    transports::{MessageKind, Outgoing, net::Request},
 };
 
 /// A server that takes longer gets no benefit of the doubt.

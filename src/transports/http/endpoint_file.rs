@@ -5,10 +5,9 @@ use std::path::Path;
 use serde::Deserialize;
 
 use crate::{
-    net::Url,
     policy::{Failure, FailureKind},
-    redaction::Secret,
-    storage::read_text,
+    transports::net::Url,
+    util::{redaction::Secret, storage::read_text},
 };
 
 /// Far more than a URL, a token and a number need.

@@ -4,7 +4,7 @@ use std::{io, sync::Arc};
 
 use http::HeaderMap;
 
-use crate::{net::Service, transports::BoxFuture};
+use crate::transports::{BoxFuture, net::Service};
 
 type HeaderSource = Arc<dyn Fn(&str) -> BoxFuture<'static, io::Result<HeaderMap>> + Send + Sync>;
 type IdentitySource = Arc<dyn Fn(&str, &str) -> Option<String> + Send + Sync>;
@@ -15,5 +15,5 @@ pub(crate) struct Hooks {
     pub identity: Option<IdentitySource>,
     pub service: Option<Service>,
     #[cfg(feature = "oauth")]
-    pub oauth: crate::auth::Hooks,
+    pub oauth: crate::transports::auth::Hooks,
 }

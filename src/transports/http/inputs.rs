@@ -8,14 +8,16 @@ use percent_encoding::percent_decode_str;
 
 use super::{Hooks, endpoint_file::Endpoint};
 use crate::{
-    net::{Proxy, Url},
     policy::{Failure, FailureKind},
-    redaction::Secrets,
     settings::{
         Identity, Settings,
         http::{HttpSettings, IdentityHeader, IdentityValue, Trust},
     },
-    transports::Context,
+    transports::{
+        Context,
+        net::{Proxy, Url},
+    },
+    util::redaction::Secrets,
 };
 
 pub(super) const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");

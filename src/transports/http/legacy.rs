@@ -11,12 +11,14 @@ use super::{
     web_page::{self, Content},
 };
 use crate::{
-    lock::Lock,
-    net::{ErrorKind, Event, EventStream, Request, Response, Url},
     policy::{Failure, FailureKind},
     protocol::Revision,
     settings::Identity,
-    transports::{BoxFuture, Channel, MessageKind, Outgoing, TransportKind},
+    transports::{
+        BoxFuture, Channel, MessageKind, Outgoing, TransportKind,
+        net::{ErrorKind, Event, EventStream, Request, Response, Url},
+    },
+    util::lock::Lock,
 };
 
 /// Why this transport is tried.

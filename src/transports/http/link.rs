@@ -17,13 +17,16 @@ use super::{
     shared::HttpShared,
 };
 use crate::{
-    clock::timeout,
-    decisions::delivery::ends_session,
-    net::{self, Client, DeliveryTracker, Event, EventStream, Redirects, Request, Response, Url},
-    policy::{Failure, FailureKind},
+    policy::{Failure, FailureKind, delivery::ends_session},
     protocol::Revision,
     settings::Identity,
-    transports::{Attempt, MessageKind, Outgoing, Ticket},
+    transports::{
+        Attempt, MessageKind, Outgoing, Ticket,
+        net::{
+            self, Client, DeliveryTracker, Event, EventStream, Redirects, Request, Response, Url,
+        },
+    },
+    util::clock::timeout,
 };
 
 pub(super) const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
@@ -45,7 +48,7 @@ pub(super) struct Link {
     /// Counts the pings that ask whether the session has expired, and lets one out at a time.
     pub expiry_checks: tokio::sync::Mutex<u64>,
     #[cfg(feature = "oauth")]
-    pub authorizer: Option<crate::auth::Authorizer>,
+    pub authorizer: Option<crate::transports::auth::Authorizer>,
 }
 
 /// How one request is sent.

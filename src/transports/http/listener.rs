@@ -15,9 +15,8 @@ use super::{
     web_page::Content,
 };
 use crate::{
-    decisions::delivery::is_failure_to_connect,
-    net::{Event, EventStream, Request, Response},
-    policy::{Backoff, Failure, FailureKind},
+    policy::{Backoff, Failure, FailureKind, delivery::is_failure_to_connect},
+    transports::net::{Event, EventStream, Request, Response},
 };
 
 /// Short, because a server may drop its own messages while the stream is closed.

@@ -23,4 +23,4 @@ mod web_page;
 #[cfg(feature = "oauth")]
 pub(crate) use self::authorized::auth_inputs;
 pub(crate) use self::{connector::connector, hooks::Hooks};
-pub use crate::net::HttpBody;
+pub use crate::transports::net::HttpBody;

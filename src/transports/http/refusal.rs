@@ -11,13 +11,13 @@ use super::{
     web_page::Content,
 };
 use crate::{
-    decisions::delivery::is_throttle,
-    net::{Event, EventDecoder, Request, Response, Url},
-    policy::{Failure, FailureKind},
-    printable::shortened,
+    policy::{Failure, FailureKind, delivery::is_throttle},
     protocol::RpcError,
-    redaction::Secrets,
-    transports::{MessageKind, Outgoing},
+    transports::{
+        MessageKind, Outgoing,
+        net::{Event, EventDecoder, Request, Response, Url},
+    },
+    util::{printable::shortened, redaction::Secrets},
 };
 
 /// Enough of a body to recognise the error, little enough for one line.

@@ -19,9 +19,11 @@ use super::{
     web_page::{self, Content},
 };
 use crate::{
-    net::{Event, EventStream, Request, Response},
     policy::{Failure, FailureKind},
-    transports::{Inbox, MessageKind, Outgoing},
+    transports::{
+        Inbox, MessageKind, Outgoing,
+        net::{Event, EventStream, Request, Response},
+    },
 };
 
 /// Resumes in a row that may bring no new event id: the server has lost the reply by then.

@@ -9,12 +9,13 @@ use super::{
     inputs::{self, ResolvedSettings},
 };
 use crate::{
-    net::Client,
     policy::{Failure, FailureKind},
-    redaction::names::is_plain,
     settings::http::Trust,
-    transports::Context,
-    unwind::{CatchPanic, blocking},
+    transports::{Context, net::Client},
+    util::{
+        redaction::names::is_plain,
+        unwind::{CatchPanic, blocking},
+    },
 };
 
 pub(super) struct HttpShared {
@@ -26,7 +27,7 @@ pub(super) struct HttpShared {
     pub speaks_legacy: AtomicBool,
     has_warned_of_trust: AtomicBool,
     #[cfg(feature = "oauth")]
-    pub authorizer: std::sync::OnceLock<crate::auth::Authorizer>,
+    pub authorizer: std::sync::OnceLock<crate::transports::auth::Authorizer>,
 }
 
 impl HttpShared {
@@ -34,7 +35,7 @@ impl HttpShared {
         let http = &context.settings.http;
         inputs::check(http)?;
         #[cfg(feature = "oauth")]
-        crate::auth::validate(&context.settings.oauth.options)?;
+        crate::transports::auth::validate(&context.settings.oauth.options)?;
         Ok(Self {
             client: Client::new(&http.network)
                 .with_service(hooks.service.clone())

@@ -20,12 +20,14 @@ use super::{
     web_page,
 };
 use crate::{
-    lock::Lock,
-    net::{Request, Response},
     policy::{Failure, FailureKind},
     protocol::Revision,
     settings::Identity,
-    transports::{Attempt, BoxFuture, Channel, MessageKind, Opening, Outgoing, TransportKind},
+    transports::{
+        Attempt, BoxFuture, Channel, MessageKind, Opening, Outgoing, TransportKind,
+        net::{Request, Response},
+    },
+    util::lock::Lock,
 };
 
 /// Some servers drop their own requests while the `GET` stream is not open. Others send no head

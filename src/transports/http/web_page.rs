@@ -7,10 +7,9 @@ use tokio::time::{sleep, timeout};
 
 use super::link::{Link, SendOptions};
 use crate::{
-    clock::Deadline,
-    net::{Request, Response},
     policy::{Failure, FailureKind},
-    printable::shortened,
+    transports::net::{Request, Response},
+    util::{clock::Deadline, printable::shortened},
 };
 
 /// With the time that an error body may take, this keeps the failure within five seconds.

@@ -10,9 +10,9 @@ use bytes::Bytes;
 use tokio::sync::Semaphore;
 
 use crate::{
-    lock::Lock,
     policy::{Failure, FailureKind},
     transports::{Outgoing, Ticket},
+    util::lock::Lock,
 };
 
 /// How much may wait for a server that is not reading. A larger message waits alone.

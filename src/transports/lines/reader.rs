@@ -17,10 +17,10 @@ use super::{
     framer::{Frame, Framer, LineTooLong},
 };
 use crate::{
-    buffer_pool::KEPT_FOR,
     policy::{Failure, FailureKind},
     protocol::ENDLESS_FACTOR,
     transports::Inbox,
+    util::buffer_pool::KEPT_FOR,
 };
 
 /// After this many reads, a server that floods has to let the rest of the runtime run.

@@ -8,10 +8,10 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
 
 use super::{queue::Line, *};
 use crate::{
-    lock::Lock,
     policy::{Failure, FailureKind},
     protocol::Outline,
     transports::{Recipient, Ticket},
+    util::lock::Lock,
 };
 
 const A_WHILE: Duration = Duration::from_secs(5);

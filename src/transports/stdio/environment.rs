@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use crate::host_env::inherited::{is_inherited, is_proxy, normalize_name};
+use crate::util::host_env::inherited::{is_inherited, is_proxy, normalize_name};
 
 #[derive(Clone, Default)]
 pub(super) struct Environment(BTreeMap<String, (String, OsString)>);

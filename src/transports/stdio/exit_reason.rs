@@ -4,9 +4,8 @@ use std::{collections::VecDeque, process::ExitStatus};
 
 use crate::{
     policy::{Failure, FailureKind},
-    printable::shortened,
-    redaction::Secrets,
     transports::lines::Stray,
+    util::{printable::shortened, redaction::Secrets},
 };
 
 /// Enough for a stack trace and the error above it.

@@ -11,7 +11,7 @@ use super::launch_plan::LaunchPlan;
 use crate::{
     policy::{Failure, FailureKind},
     transports::{BoxFuture, Context},
-    unwind::CatchPanic,
+    util::unwind::CatchPanic,
 };
 
 pub(crate) type LaunchHook =

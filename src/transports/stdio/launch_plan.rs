@@ -14,14 +14,16 @@ use super::{
     lookup::{self, LookupError},
 };
 use crate::{
-    host_env::{
-        expand_home,
-        inherited::{is_inherited, is_proxy},
-    },
     policy::{Failure, FailureKind},
-    redaction::{Secrets, arguments::secrets_in_args, password_in_url},
     settings::{CLAUDE_DIRECTORIES, Identity, stdio::StdioSettings},
     transports::Context,
+    util::{
+        host_env::{
+            expand_home,
+            inherited::{is_inherited, is_proxy},
+        },
+        redaction::{Secrets, arguments::secrets_in_args, password_in_url},
+    },
 };
 
 /// Refuses what no system can pass to a program.
@@ -254,7 +256,7 @@ mod tests {
 
     #[test]
     fn only_a_path_that_starts_at_the_home_is_spelt_anew() {
-        let home = crate::host_env::home_dir().unwrap().components().collect::<PathBuf>();
+        let home = crate::util::host_env::home_dir().unwrap().components().collect::<PathBuf>();
         assert_eq!(expanded("~".as_ref()).as_os_str(), home);
         assert_eq!(expanded("~/a//b/".as_ref()).as_os_str(), home.join("a/b"));
         for unchanged in ["~other/x", "a/~//x/"] {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::environment::Environment;
-use crate::host_env::expand_home;
+use crate::util::host_env::expand_home;
 
 /// Where to look when there is no `PATH` at all.
 const DEFAULT_PATH: &str = if cfg!(windows) { "" } else { "/usr/local/bin:/usr/bin:/bin" };

@@ -29,10 +29,12 @@ use super::{
     lines::{LineChannel, Queue, Reader, Writer},
 };
 use crate::{
-    clock::{Clock, Pause},
     policy::{Failure, FailureKind},
     settings::Identity,
-    storage, unwind,
+    util::{
+        clock::{Clock, Pause},
+        storage, unwind,
+    },
 };
 
 type AdjustCommand = Arc<dyn Fn(&str, &mut Command) + Send + Sync>;

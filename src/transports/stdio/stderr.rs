@@ -6,11 +6,8 @@ use tokio::{process::ChildStderr, time::timeout};
 
 use super::{Hooks, exit_reason::LastOutput};
 use crate::{
-    lock::Lock,
-    printable::printable,
-    storage,
     transports::{BoxFuture, Context, lines::poll_chunk},
-    unwind,
+    util::{lock::Lock, printable::printable, storage, unwind},
 };
 
 /// A longer line reaches the host in pieces.

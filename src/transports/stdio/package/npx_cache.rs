@@ -13,9 +13,8 @@ use sha2::{Digest, Sha512};
 
 use super::spec::{Package, exact_semver};
 use crate::{
-    host_env::expand_home,
-    storage,
     transports::stdio::{launch_plan::LaunchPlan, lookup},
+    util::{host_env::expand_home, storage},
 };
 
 /// Far more than a `package.json` or an `.npmrc` needs.

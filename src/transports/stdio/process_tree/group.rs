@@ -15,7 +15,7 @@ use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 use tokio::time::sleep;
 
 use super::{Pipes, members, pid_files, watchdog::Watchdog};
-use crate::unwind;
+use crate::util::unwind;
 
 /// A killed group is polled until it is empty, because nothing reports a grandchild's exit. The
 /// polling is limited, because a zombie that init never reaps stays in the group for good.

@@ -11,7 +11,7 @@ use std::{
 use rustix::process::{Pid, getpgrp};
 
 use super::process_id::{HAS_PROC, ps, stat_fields};
-use crate::lock::Lock;
+use crate::util::lock::Lock;
 
 /// Nothing reports the exit of a process that is not our child.
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(50);

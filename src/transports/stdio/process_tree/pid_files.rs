@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::process_id::{ProcessId, ProcessState, SCOPE};
 use super::{GRACE, members};
-use crate::lock::Lock;
-use crate::storage::{self, Durability};
+use crate::util::lock::Lock;
+use crate::util::storage::{self, Durability};
 
 const DIRECTORY: &str = "processes";
 const VERSION: u32 = 1;

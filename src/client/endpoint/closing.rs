@@ -1,0 +1,76 @@
+//! Closes ended sessions in the background, and waits for them.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+use tracing::Instrument;
+
+use crate::{
+    client::session::{ServerContext, Session},
+    policy::{Failure, FailureKind},
+    util::lock::Lock,
+};
+
+/// Leaves a second of the ten that a shutdown may take.
+const CLOSED_WITHIN: Duration = Duration::from_secs(9);
+/// A response that is on its way still says whether its call ran.
+const LAST_RESPONSES: Duration = Duration::from_millis(500);
+
+#[derive(Default)]
+pub(crate) struct ClosingSessions {
+    /// Each closing task holds a receiver.
+    tasks: watch::Sender<()>,
+    /// A retired session lives for as long as one of its requests is open.
+    sessions: Lock<Vec<Weak<Session>>>,
+}
+
+impl ClosingSessions {
+    /// Ends a session for `cause` and closes it, once. One that has ended itself has already
+    /// decided whether its open requests may finish.
+    pub fn close(&self, server: &ServerContext, session: &Arc<Session>, cause: &str) {
+        if !session.has_ended() {
+            session.abort(Failure::new(FailureKind::Closed, cause));
+        }
+        let mut sessions = self.sessions.lock();
+        sessions.retain(|other| other.strong_count() > 0);
+        if sessions.iter().any(|other| other.as_ptr() == Arc::as_ptr(session)) {
+            return;
+        }
+        sessions.push(Arc::downgrade(session));
+        let (session, running) = (session.clone(), self.tasks.subscribe());
+        drop(sessions);
+        let close = async move {
+            let _running = running;
+            _ = timeout(CLOSED_WITHIN, session.close()).await;
+            drop(session);
+        };
+        server.runtime.spawn(close.instrument(server.span.clone()));
+    }
+
+    /// Cancel safe.
+    pub async fn closed(&self) {
+        self.tasks.closed().await;
+    }
+
+    /// Fails the requests that were left to finish, once those that met the same refusal have.
+    pub async fn give_up(&self, failure: Failure) {
+        if !self.alive().is_empty() {
+            sleep(LAST_RESPONSES).await;
+            self.fail_open_requests(&failure);
+        }
+    }
+
+    pub fn fail_open_requests(&self, failure: &Failure) {
+        self.alive().iter().for_each(|session| session.abort(failure.clone()));
+    }
+
+    fn alive(&self) -> Vec<Arc<Session>> {
+        self.sessions.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+}

@@ -1,0 +1,195 @@
+//! What outlives a session.
+
+use std::{
+    fmt,
+    sync::{Arc, Weak},
+};
+
+use tokio::{
+    runtime::Handle,
+    sync::{Mutex, OwnedSemaphorePermit, Semaphore},
+};
+
+use super::closing::ClosingSessions;
+use crate::{
+    client::{
+        error::{Error, ErrorKind},
+        events::{Broadcast, Event, Events},
+        server::Server,
+        session::{EventSink, ServerContext, Session},
+    },
+    policy::{Failure, FailureKind, Policy},
+    protocol::Notice,
+    states::Connecting,
+    transports::{BoxFuture, Connector, Context},
+    util::{
+        clock::now,
+        lock::{Lock, atomic::AtomicUsize},
+    },
+};
+
+pub(crate) const SHUTDOWN: &str = "the server has been shut down";
+/// Changes of the tools that a listener may fall behind by, beyond the room for notices.
+const QUEUED_CHANGES: usize = 1024;
+
+/// Awaited before each attempt. The permit is held until the attempt ends, or for a second.
+pub(crate) type LaunchLimiter =
+    Arc<dyn Fn() -> BoxFuture<'static, OwnedSemaphorePermit> + Send + Sync>;
+
+/// One server, for a host that holds its [`states`](crate::states) itself.
+///
+/// It keeps what outlives a session: the settings, the login, subscriptions, and the processes that
+/// are still ending. It has one session at a time, so an attempt ends the one before. Clones are
+/// the same endpoint.
+///
+/// ```no_run
+/// # #[cfg(feature = "stdio")]
+/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+/// use mcp_tether::{Endpoint, Server, states::Setback};
+///
+/// let endpoint = Endpoint::new(Server::stdio("mcp-server-git"))?;
+/// let mut connecting = endpoint.connecting();
+/// let connected = loop {
+///     connecting = match connecting.connect(&endpoint).await {
+///         Ok(connected) => break connected,
+///         Err(Setback::Degraded(degraded)) => degraded.wait().await,
+///         Err(Setback::Parked(parked)) => return Err(parked.failure().clone().into()),
+///     };
+/// };
+/// println!("{}", connected.call_tool("git_status", serde_json::json!({ "repo_path": "." })).await?.text());
+/// endpoint.shutdown().await;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Endpoint {
+    pub(crate) parts: Arc<Parts>,
+    /// `None` under a `Tether`, which has listeners of its own.
+    listeners: Option<Arc<Listeners>>,
+}
+
+pub(crate) struct Parts {
+    pub server: Arc<ServerContext>,
+    pub closing: ClosingSessions,
+    pub policy: Policy,
+    pub(super) connector: Box<dyn Connector>,
+    pub(super) launch_limiter: Option<LaunchLimiter>,
+    /// Held for the length of an attempt.
+    pub(super) attempting: Mutex<()>,
+    pub(super) slots: Semaphore,
+    pub(super) waiting: AtomicUsize,
+}
+
+/// A server whose settings have been checked.
+pub(crate) struct Prepared<'a> {
+    server: &'a Server,
+    context: Context,
+    connector: Box<dyn Connector>,
+    runtime: Handle,
+}
+
+impl<'a> Prepared<'a> {
+    pub fn new(server: &'a Server) -> Result<Self, Error> {
+        let context = server.context();
+        let invalid = |failure| Error::failed(ErrorKind::InvalidSettings, failure);
+        let connector = server.connector(context.clone()).map_err(invalid)?;
+        let no_runtime = |_| {
+            Error::new(ErrorKind::Stopped, "a server can only be started inside a tokio runtime")
+        };
+        Ok(Self { server, context, connector, runtime: Handle::try_current().map_err(no_runtime)? })
+    }
+
+    pub fn build(
+        self,
+        event_sink: Weak<dyn EventSink>,
+        launch_limiter: Option<LaunchLimiter>,
+    ) -> Endpoint {
+        let Self { server, context, connector, runtime } = self;
+        let client = server.host_or_default().parts().client.clone();
+        let seed = server.jitter_seed.unwrap_or_else(rand::random);
+        let parts = Parts {
+            slots: Semaphore::new(context.settings.max_concurrent_calls),
+            server: Arc::new(ServerContext::new(context, client, event_sink, seed, runtime)),
+            closing: ClosingSessions::default(),
+            policy: server.lifecycle_policy(),
+            connector,
+            launch_limiter,
+            attempting: Mutex::default(),
+            waiting: AtomicUsize::new(0),
+        };
+        Endpoint { parts: Arc::new(parts), listeners: None }
+    }
+}
+
+impl Endpoint {
+    /// Checks the settings. Nothing runs until a [`Connecting`] connects.
+    ///
+    /// # Errors
+    ///
+    /// If the settings can never work, or there is no tokio runtime.
+    pub fn new(server: Server) -> Result<Self, Error> {
+        let listeners = Arc::new(Listeners(Lock::new(Broadcast::new(QUEUED_CHANGES))));
+        let endpoint = Prepared::new(&server)?.build(Arc::<Listeners>::downgrade(&listeners), None);
+        Ok(Self { listeners: Some(listeners), ..endpoint })
+    }
+
+    /// The first state, with the server's [policy](Server::policy).
+    pub fn connecting(&self) -> Connecting {
+        Connecting::new(self.parts.policy, now())
+    }
+
+    /// The server's notices and each new list of its tools, from now on and in every session.
+    pub fn events(&self) -> Events {
+        match &self.listeners {
+            Some(listeners) => listeners.0.lock().listen([]),
+            None => Broadcast::new(0).listen([]),
+        }
+    }
+
+    /// Ends the session, if there is one, and waits until nothing is left of the server: 10 s at most.
+    ///
+    /// Dropping a state ends its session too, but in the background.
+    pub async fn shutdown(&self) {
+        let Parts { closing, connector, .. } = &*self.parts;
+        self.server().tasks.cancels_sent().await;
+        self.close_latest(SHUTDOWN);
+        closing.fail_open_requests(&Failure::new(FailureKind::Closed, SHUTDOWN));
+        tokio::join!(closing.closed(), connector.close());
+    }
+
+    pub(crate) fn server(&self) -> &ServerContext {
+        &self.parts.server
+    }
+
+    pub(crate) fn has_new_credentials(&self) -> BoxFuture<'_, bool> {
+        self.parts.connector.has_new_credentials()
+    }
+
+    pub(super) fn close(&self, session: &Arc<Session>, cause: &str) {
+        self.parts.closing.close(self.server(), session, cause);
+    }
+
+    pub(super) fn close_latest(&self, cause: &str) {
+        let latest = self.server().latest.lock().upgrade();
+        latest.inspect(|session| self.close(session, cause));
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint")
+            .field("name", &self.server().settings().name)
+            .finish_non_exhaustive()
+    }
+}
+
+struct Listeners(Lock<Broadcast<Event>>);
+
+impl EventSink for Listeners {
+    fn notice(&self, notice: Notice) {
+        self.0.lock().send(&Event::Notice(notice));
+    }
+
+    fn tools_changed(&self, session: &Session) {
+        self.0.lock().send(&Event::Tools(session.tools()));
+    }
+}

@@ -1,0 +1,142 @@
+//! [`Server`]: the builder with which a host describes one server that it connects to.
+
+mod common;
+#[cfg(feature = "http")]
+mod http;
+#[cfg(feature = "oauth")]
+mod oauth;
+#[cfg(feature = "stdio")]
+mod stdio;
+mod target;
+
+use std::{fmt, io, sync::Arc};
+
+use tokio::io::{AsyncRead, AsyncWrite};
+
+pub use self::target::Target;
+use crate::{
+    client::host::Host,
+    policy::{Failure, Policy},
+    settings::{Identity, Settings},
+    transports::{Connector, Context, Factory, Inbox, Transport},
+    util::{clock::Clock, redaction::Secrets},
+};
+
+/// How to reach one server, and how to treat it.
+///
+/// Every key of a config entry has a method here. Nothing runs until it is given to a
+/// [`Tether`](crate::Tether) or a [`Fleet`](crate::Fleet), which also check it.
+#[derive(Clone)]
+#[must_use]
+pub struct Server {
+    pub(crate) transport: TransportConfig,
+    pub(crate) settings: Settings,
+    /// `None` until the host gives one, so that a fleet can lend its own.
+    pub(crate) host: Option<Host>,
+    pub(crate) jitter_seed: Option<u64>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) enum TransportConfig {
+    #[cfg(feature = "stdio")]
+    Stdio,
+    #[cfg(feature = "http")]
+    Http,
+    Custom(Factory),
+}
+
+impl Server {
+    pub(crate) fn new(transport: TransportConfig, name: impl Into<String>) -> Self {
+        Self { transport, settings: Settings::new(name.into()), host: None, jitter_seed: None }
+    }
+
+    /// A server that speaks one message a line on a byte stream, such as a socket.
+    ///
+    /// `open` is called once for each attempt.
+    pub fn stream<S, F>(open: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        S: AsyncRead + AsyncWrite + Send + 'static,
+        F: Future<Output = io::Result<S>> + Send + 'static,
+    {
+        Self::new(TransportConfig::Custom(Factory::of_streams(open)), "stream")
+    }
+
+    /// A server behind the host's own [`Transport`].
+    ///
+    /// `open` is called once for each attempt, with the inbox of the new session.
+    pub fn custom<T, F>(open: impl Fn(Inbox) -> F + Send + Sync + 'static) -> Self
+    where
+        T: Transport,
+        F: Future<Output = Result<T, Failure>> + Send + 'static,
+    {
+        Self::new(TransportConfig::Custom(Factory::of_transports(open)), "custom")
+    }
+
+    /// The name in logs, in events and in the catalog.
+    pub fn name(&self) -> &str {
+        &self.settings.name
+    }
+
+    /// Whether [`isolate`](Self::isolate) is set.
+    pub fn is_isolated(&self) -> bool {
+        self.settings.isolate
+    }
+
+    /// The identity that a connection would have now.
+    ///
+    /// `None` for the host's own stream or transport, and for inputs that cannot be resolved.
+    pub fn identity(&self) -> Option<Identity> {
+        self.connector(self.context()).ok()?.identity()
+    }
+
+    pub(crate) fn host_or_default(&self) -> Host {
+        self.host.clone().unwrap_or_default()
+    }
+
+    pub(crate) fn context(&self) -> Context {
+        let secrets = Secrets::default();
+        for secret in &self.settings.secrets {
+            secrets.keep(secret.expose());
+        }
+        Context {
+            settings: Arc::new(self.settings.clone()),
+            host_env: self.host_or_default().parts().host_env.clone(),
+            secrets,
+            clock: Clock::new(),
+        }
+    }
+
+    /// Recycling frees a process, and a remote server has none here.
+    pub(crate) fn lifecycle_policy(&self) -> Policy {
+        match self.transport {
+            #[cfg(feature = "http")]
+            TransportConfig::Http => {
+                Policy { idle_timeout: None, max_lifetime: None, ..self.settings.policy }
+            }
+            _ => self.settings.policy,
+        }
+    }
+
+    /// Refuses settings that can never work.
+    pub(crate) fn connector(&self, context: Context) -> Result<Box<dyn Connector>, Failure> {
+        self.check_limits()?;
+        match &self.transport {
+            #[cfg(feature = "stdio")]
+            TransportConfig::Stdio => {
+                crate::transports::stdio::connector(context, &self.host_or_default().parts().stdio)
+            }
+            #[cfg(feature = "http")]
+            TransportConfig::Http => {
+                crate::transports::http::connector(context, &self.host_or_default().parts().http)
+            }
+            TransportConfig::Custom(factory) => Ok(factory.connector(context)),
+        }
+    }
+}
+
+/// Shows the name alone: a command's arguments and a URL may hold secrets.
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("name", &self.name()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,123 @@
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Weak},
+};
+
+use rand::{SeedableRng, rngs::SmallRng};
+use tokio::{runtime::Handle, sync::Notify};
+use tracing::Span;
+
+use super::{Session, open_tasks::OpenTasks};
+use crate::{
+    client::handlers::{Client, Direction, Handlers},
+    policy::{Failure, download::DownloadTime},
+    protocol::{LogLevel, Notice, Revision},
+    settings::{Identity, Settings},
+    transports::Context,
+    util::{lock::Lock, unwind::catch},
+};
+
+/// What all the sessions with one server have in common.
+pub(crate) struct ServerContext {
+    pub context: Context,
+    pub span: Span,
+    pub runtime: Handle,
+    /// Wakes whoever waits for a change of the state or of a gate, oldest first.
+    pub changed: Arc<Notify>,
+    pub jitter: Lock<SmallRng>,
+    pub handlers: Handlers,
+    pub tasks: OpenTasks,
+    /// The newest session that was established. It may have ended.
+    pub latest: Lock<Weak<Session>>,
+    pub(super) event_sink: Weak<dyn EventSink>,
+    pub(super) carryover: Lock<Carryover>,
+}
+
+/// What one session leaves for the next.
+#[derive(Default)]
+pub(super) struct Carryover {
+    /// The opening that worked last time.
+    pub opening: Option<Revision>,
+    pub identity: Option<Identity>,
+    pub sessions: u64,
+    pub subscriptions: BTreeSet<String>,
+    pub log_level: Option<LogLevel>,
+    /// The server has refused the stateless revision, so asking again would only restart it.
+    pub lacks_stateless: bool,
+    pub download_time: DownloadTime,
+}
+
+/// Receives a server's notifications and changes of its tools.
+pub(crate) trait EventSink: Send + Sync {
+    fn notice(&self, notice: Notice);
+    fn tools_changed(&self, session: &Session);
+}
+
+impl ServerContext {
+    pub fn new(
+        context: Context,
+        client: Arc<Client>,
+        event_sink: Weak<dyn EventSink>,
+        jitter_seed: u64,
+        runtime: Handle,
+    ) -> Self {
+        Self {
+            jitter: Lock::new(SmallRng::seed_from_u64(jitter_seed)),
+            span: tracing::warn_span!("server", name = context.settings.name),
+            handlers: Handlers::new(client, context.clone()),
+            tasks: OpenTasks::default(),
+            latest: Lock::default(),
+            context,
+            runtime,
+            changed: Arc::default(),
+            event_sink,
+            carryover: Lock::default(),
+        }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.context.settings
+    }
+
+    /// Resolves with the first answer that `look` gives, now or after a change.
+    pub async fn until<T>(&self, mut look: impl FnMut() -> Option<T>) -> T {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(answer) = look() {
+                return answer;
+            }
+            changed.await;
+        }
+    }
+
+    pub fn live_session(&self) -> Option<Arc<Session>> {
+        self.latest.lock().upgrade().filter(|session| !session.has_ended())
+    }
+
+    /// The identity of the newest session, which outlives it.
+    pub fn latest_identity(&self) -> Option<Identity> {
+        self.carryover.lock().identity
+    }
+
+    /// Shows a message to the host's tap, if it has one.
+    pub(super) fn tap(&self, direction: Direction, message: &[u8]) -> Result<(), Failure> {
+        let Some(tap) = &self.handlers.client.tap else { return Ok(()) };
+        let text = self.context.secrets.scrub(&String::from_utf8_lossy(message));
+        catch(|| tap(&self.settings().name, direction, &text))
+            .map_err(|panic| self.context.panicked("showing a message", &panic))
+    }
+
+    /// Records a subscription for later sessions to restore.
+    pub fn remember_subscription(&self, uri: &str, subscribed: bool) {
+        let subscriptions = &mut self.carryover.lock().subscriptions;
+        if subscribed {
+            subscriptions.insert(uri.to_owned());
+        } else {
+            subscriptions.remove(uri);
+        }
+    }
+
+    pub fn remember_log_level(&self, level: LogLevel) {
+        self.carryover.lock().log_level = Some(level);
+    }
+}

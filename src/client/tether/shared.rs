@@ -1,0 +1,170 @@
+//! What the handles and the lifecycle task have in common.
+
+use std::sync::{Arc, Weak};
+
+use tokio::sync::Notify;
+
+use super::{
+    Observer,
+    health_log::HealthLog,
+    state::{Availability, SharedState},
+};
+use crate::{
+    client::{
+        endpoint::{Endpoint, LaunchLimiter, Prepared, Route},
+        error::Error,
+        events::{Broadcast, Event, Events},
+        session::{EventSink, Session},
+    },
+    policy::{
+        Failure,
+        admission::{Decision, Waiter},
+        precedence::Commands,
+    },
+    protocol::Notice,
+    states::{State, Status},
+    util::lock::Lock,
+};
+
+/// Changes that a listener may fall behind by, beyond the room for notices.
+const QUEUED_CHANGES: usize = 1024;
+
+pub(super) struct Shared {
+    pub endpoint: Endpoint,
+    pub state: Lock<SharedState>,
+    /// Wakes the lifecycle task.
+    pub commanded: Notify,
+    /// Held from a change of the state until its events are out, which keeps them in order.
+    publisher: Lock<Publisher>,
+}
+
+struct Publisher {
+    broadcast: Broadcast<Event>,
+    observer: Option<Observer>,
+    health: HealthLog,
+}
+
+impl Publisher {
+    fn send(&mut self, event: &Event) {
+        self.observer.iter().for_each(|observe| observe(event));
+        self.broadcast.send(event);
+    }
+}
+
+impl Shared {
+    pub fn new(
+        prepared: Prepared<'_>,
+        launch_limiter: Option<LaunchLimiter>,
+        state: SharedState,
+        observer: Option<Observer>,
+    ) -> Arc<Self> {
+        let mut publisher = Publisher {
+            broadcast: Broadcast::new(QUEUED_CHANGES),
+            observer,
+            health: HealthLog::Good,
+        };
+        state.as_events().for_each(|event| publisher.send(&event));
+        Arc::new_cyclic(|me: &Weak<Self>| Self {
+            endpoint: prepared.build(me.clone(), launch_limiter),
+            state: Lock::new(state),
+            commanded: Notify::new(),
+            publisher: Lock::new(publisher),
+        })
+    }
+
+    pub fn command(&self, ask: impl FnOnce(&mut Commands)) {
+        ask(&mut self.state.lock().commands);
+        self.commanded.notify_one();
+    }
+
+    pub fn commands(&self) -> Commands {
+        self.state.lock().commands
+    }
+
+    pub fn listen(&self) -> Events {
+        let mut publisher = self.publisher.lock();
+        let present = self.state.lock().as_events();
+        publisher.broadcast.listen(present)
+    }
+
+    /// Shows a new state: first to the listeners, then to the calls that it releases or fails.
+    pub fn publish(&self, status: Status, availability: Availability) {
+        let mut publisher = self.publisher.lock();
+        publisher.health.log(&status);
+        let events = self.state.lock().enter(status, availability);
+        events.iter().for_each(|event| publisher.send(event));
+        drop(publisher);
+        self.endpoint.server().changed.notify_waiters();
+    }
+
+    /// A proof changes the status, but not the state, so it is no event.
+    pub fn publish_proof(&self, status: Status) {
+        self.publisher.lock().health.log(&status);
+        self.state.lock().status = status;
+    }
+
+    /// Fails the calls that waited for the latest recheck.
+    pub fn fail_recheck(&self) {
+        let mut state = self.state.lock();
+        state.setbacks.failed_recheck = state.setbacks.rechecks;
+        drop(state);
+        self.endpoint.server().changed.notify_waiters();
+    }
+
+    pub fn finish(&self) {
+        let mut publisher = self.publisher.lock();
+        publisher.broadcast.close();
+        publisher.observer = None;
+        self.state.lock().finished = true;
+        self.endpoint.server().changed.notify_waiters();
+    }
+}
+
+impl Route for Shared {
+    const RETRIES: bool = true;
+
+    fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    fn look(&self, waiter: &mut Waiter) -> Option<Result<Arc<Session>, Error>> {
+        let mut state = self.state.lock();
+        match state.decide(waiter) {
+            Decision::Go => state.session().cloned().map(Ok),
+            Decision::Wait => None,
+            Decision::Wake => {
+                state.commands.wake = true;
+                self.commanded.notify_one();
+                None
+            }
+            Decision::Fail => Some(Err(state.setback_error())),
+            Decision::Stopped => Some(Err(Error::stopped())),
+        }
+    }
+
+    fn obstacle(&self) -> (State, Option<Failure>) {
+        let state = self.state.lock();
+        (state.status.state(), state.last_failure.clone())
+    }
+
+    fn is_stopping(&self) -> bool {
+        let state = self.state.lock();
+        state.commands.stop || state.status.state() == State::Stopped
+    }
+}
+
+impl EventSink for Shared {
+    fn notice(&self, notice: Notice) {
+        self.publisher.lock().send(&Event::Notice(notice));
+    }
+
+    fn tools_changed(&self, session: &Session) {
+        let mut publisher = self.publisher.lock();
+        let mut state = self.state.lock();
+        let is_live = state.session().is_some_and(|live| std::ptr::eq(&**live, session));
+        if is_live && let Some(event) = state.update_tools() {
+            drop(state);
+            publisher.send(&event);
+        }
+    }
+}

@@ -1,0 +1,429 @@
+use std::time::Duration;
+
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
+use super::{liveness::Server, *};
+use crate::{
+    policy::{
+        Failure, FailureKind, Policy, RecycleReason,
+        admission::{
+            Access, Caller, Decision, Entry, Occupancy, Setbacks, Waiter, can_recheck, has_room,
+        },
+        attribution::Abandoned,
+        delivery::{Cut, ends_session, is_throttle},
+        liveness::{CallEnd, Liveness, Next, Probe, ProbeEnd},
+        precedence::{Commands, Transition, WakeReason},
+    },
+    states::{Connecting, supervision::review},
+    util::countdown::{Countdown, Passed},
+};
+
+fn bytes(most: usize) -> impl Strategy<Value = Vec<u8>> {
+    vec(any::<u8>(), 0..most)
+}
+
+/// The events of a server that never sets itself frozen or refusing.
+fn history() -> impl Strategy<Value = Vec<u8>> {
+    vec(0..15_u8, 0..40)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+    #[test]
+    fn a_frozen_server_is_replaced_however_the_host_calls(gave_list: bool, history in history(), habit in vec(0..7_u8, 0..5)) {
+        liveness::check(gave_list, &history, Server::Frozen, &habit);
+    }
+
+    #[test]
+    fn a_server_that_keeps_replying_is_never_judged_hung(history in history(), habit in vec(1..3_u8, 0..3)) {
+        liveness::check(true, &history, Server::Erratic, &[&habit[..], &[3]].concat());
+    }
+
+    #[test]
+    fn a_session_that_refuses_its_own_list_is_replaced(history in history(), habit in vec(0..15_u8, 0..5)) {
+        liveness::check(true, &history, Server::Refusing, &habit);
+    }
+
+    #[test]
+    fn a_pause_of_the_host_is_not_held_against_the_server(timeout: u8, script in bytes(40)) {
+        countdown::check(timeout, &script);
+    }
+
+    #[test]
+    fn a_call_that_may_have_run_is_never_taken_for_one_that_did_not(is_repeatable: bool, script in vec((0..40_u8, any::<u8>()), 0..5)) {
+        delivery::check(is_repeatable, &script);
+    }
+
+    #[test]
+    fn a_call_waits_only_while_that_can_help(caller: u8, script in vec(any::<(u8, u8)>(), 0..8)) {
+        admission::check_waiting(caller, &script);
+    }
+
+    #[test]
+    fn a_task_is_polled_at_a_bounded_pace_until_it_ends(setting: u8, script in vec(any::<(u8, u8)>(), 0..20)) {
+        task::check_polling(setting, &script);
+    }
+
+    #[test]
+    fn a_question_goes_to_a_call_only_if_nothing_else_can_have_asked(script in bytes(20)) {
+        task::check_attribution(&script);
+    }
+
+    #[test]
+    fn a_session_is_recycled_as_soon_as_it_is_due_and_unused(script in bytes(30)) {
+        admission::check_recycling(&script);
+    }
+}
+
+/// Exhaustive, where the properties above sample.
+mod search {
+    use std::collections::HashSet;
+
+    use super::{
+        liveness::{EVENTS, REPLACED_WITHIN, World},
+        *,
+    };
+
+    /// Every script of `length` letters.
+    fn scripts<T: Copy>(letters: &[T], length: u32) -> impl Iterator<Item = Vec<T>> {
+        let letter =
+            move |number: usize, place| letters[number / letters.len().pow(place) % letters.len()];
+        (0..letters.len().pow(length))
+            .map(move |number| (0..length).map(|place| letter(number, place)).collect())
+    }
+
+    fn pairs(firsts: impl Iterator<Item = u8>, seconds: u8) -> Vec<(u8, u8)> {
+        firsts.flat_map(|first| (0..seconds).map(move |second| (first, second))).collect()
+    }
+
+    #[test]
+    fn liveness_keeps_its_promises_in_every_world() {
+        let mut unvisited = vec![World::new(false), World::new(true)];
+        let mut seen: HashSet<_> = unvisited.iter().cloned().collect();
+        while let Some(world) = unvisited.pop() {
+            for event in EVENTS {
+                let mut next = world.clone();
+                next.step(event);
+                if seen.insert(next.clone()) {
+                    unvisited.push(next);
+                }
+            }
+        }
+        let longest = seen.iter().map(|world| world.broken_for).max().unwrap();
+        println!("{} worlds; a broken server lasts {longest} s of {REPLACED_WITHIN} s", seen.len());
+        assert!(seen.iter().any(|world| world.is_lost) && longest > REPLACED_WITHIN / 2);
+    }
+
+    #[test]
+    fn every_status_and_every_series_of_failures_keeps_at_most_once() {
+        let failures = pairs([0, 1, 2, 4, 11, 32].into_iter(), 6);
+        for is_repeatable in [false, true] {
+            (0..=u8::MAX).for_each(|kind| _ = delivery::check(is_repeatable, &[(kind, 2)]));
+            let sendings =
+                scripts(&failures, 3).map(|script| delivery::check(is_repeatable, &script));
+            assert_eq!(sendings.max(), Some(3 + usize::from(is_repeatable)));
+        }
+    }
+
+    #[test]
+    fn every_two_looks_of_a_waiting_call_are_decided_rightly() {
+        for script in scripts(&pairs(0..9, 16), 2) {
+            (0..3).for_each(|caller| admission::check_waiting(caller, &script));
+        }
+    }
+
+    #[test]
+    fn no_call_after_a_login_is_refused_by_the_cooldown_in_any_eight_events() {
+        scripts(&[0, 1, 2, 3, 4], 8).for_each(|script| admission::check_rechecks(&script));
+    }
+
+    #[test]
+    fn every_seven_events_of_a_session_recycle_it_rightly() {
+        scripts(&[0, 1, 2, 3, 4, 5], 7).for_each(|script| admission::check_recycling(&script));
+    }
+
+    #[test]
+    fn every_two_polls_of_a_task_and_every_six_events_before_a_question_are_decided_rightly() {
+        for script in scripts(&pairs(0..8, 16), 2) {
+            (0..6).for_each(|setting| task::check_polling(setting, &script));
+        }
+        scripts(&[0, 1, 2, 3, 4, 5, 6], 6).for_each(|script| task::check_attribution(&script));
+    }
+
+    #[test]
+    fn every_three_looks_at_a_countdown_count_rightly() {
+        for script in scripts(&Vec::from_iter(0..32), 3) {
+            (0..4).for_each(|timeout| countdown::check(timeout, &script));
+        }
+    }
+}
+
+#[test]
+fn a_host_that_is_always_late_still_sees_its_timeout() {
+    countdown::check(0, &[1; 1000]);
+}
+
+/// The milliseconds that are left after each look, when each comes `late` milliseconds late.
+fn left_after_looks(timeout: u64, late: &[u64]) -> Vec<u128> {
+    let mut countdown = Countdown::new(Duration::from_millis(timeout), Duration::MAX);
+    let look = |late: &u64| {
+        let total = countdown.next_look(false).unwrap() + Duration::from_millis(*late);
+        countdown.advance(Passed { total, ..Passed::default() });
+        countdown.left().as_millis()
+    };
+    late.iter().map(look).collect()
+}
+
+#[test]
+fn a_timeout_runs_out_in_eight_looks() {
+    assert_eq!(left_after_looks(1600, &[0; 8]), [1400, 1200, 1000, 800, 600, 400, 200, 0]);
+}
+
+#[test]
+fn three_pauses_get_time_to_read_what_came_and_one_that_needs_none_is_not_counted() {
+    assert_eq!(left_after_looks(800, &[700; 5]), [700, 700, 700, 700, 600]);
+}
+
+#[test]
+fn stop_beats_loss_which_beats_reconnect_which_beats_recycling() {
+    let idle = RecycleReason::Idle;
+    let order =
+        [Transition::Stop, Transition::Loss(()), Transition::Reconnect, Transition::Recycle(idle)];
+    for due in 0..16 {
+        let commands = Commands { stop: bit(due, 0), reconnect: bit(due, 2), wake: true };
+        let winner = commands.in_session(bit(due, 1).then_some(()), bit(due, 3).then_some(idle));
+        assert_eq!(winner.as_ref(), order.get(due.trailing_zeros() as usize));
+    }
+}
+
+#[test]
+fn stop_beats_reconnect_which_beats_a_call_which_beats_the_timer() {
+    let order = [WakeReason::Stop, WakeReason::Reconnect, WakeReason::Call, WakeReason::Timer];
+    for due in 0..16 {
+        let asked = Commands { stop: bit(due, 0), reconnect: bit(due, 1), wake: bit(due, 2) };
+        let [mut waiting, mut attempting, mut begun] = [asked; 3];
+        let winner = waiting.between_sessions(bit(due, 3));
+        assert_eq!(winner.as_ref(), order.get(due.trailing_zeros() as usize));
+        assert_eq!(waiting, Commands { wake: false, ..asked });
+        assert_eq!(
+            (attempting.take_during_attempt(), attempting),
+            (asked, Commands { reconnect: false, ..asked })
+        );
+        begun.attempt_began();
+        assert_eq!(begun, Commands { stop: asked.stop, ..Commands::default() });
+    }
+}
+
+#[test]
+fn as_many_calls_may_wait_as_may_run_and_a_returning_one_always() {
+    assert_eq!([4, 5].map(|waiting| has_room(waiting, 3, 2, false)), [true, false]);
+    assert!(has_room(100, 3, 0, true));
+}
+
+#[test]
+fn a_dead_connection_costs_one_call_and_no_request_is_sent_twice_unless_it_may_be() {
+    for (case, moves) in (0..16).flat_map(|case| [0, 1, 19, 20].map(|moves| (case, moves))) {
+        let [is_unseen, is_repeatable, was_reused, is_http2] =
+            [0, 1, 2, 3].map(|index| bit(case, index));
+        let cut = Cut { is_unseen, is_repeatable, was_reused, is_http2, moves };
+        assert_eq!(cut.clears_pool(), was_reused && !is_http2, "{cut:?}");
+        let moves_on = match (is_unseen, was_reused) {
+            (true, _) => (was_reused || is_http2) && moves < 20,
+            (false, true) => is_repeatable && moves == 0,
+            (false, false) => false,
+        };
+        assert_eq!(cut.moves_on(), moves_on, "{cut:?}");
+    }
+}
+
+#[test]
+fn only_a_failure_that_every_message_would_meet_ends_the_session() {
+    use FailureKind::*;
+    let ends = |kind| [false, true].map(|is_http| ends_session(&Failure::new(kind, ""), is_http));
+    assert_eq!([SessionExpired, Unreachable, Status(401), Malware].map(ends), [[true; 2]; 4]);
+    assert_eq!([Closed, Timeout, Status(403), Status(502)].map(ends), [[false; 2]; 4]);
+    assert_eq!(ends(Dns), [false, true]);
+    assert!(!ends_session(&Failure::new(Status(401), "").sparing_session(), true));
+}
+
+#[test]
+fn waiting_to_be_ready_does_not_wake_a_parked_server() {
+    let parked = Access::Parked { wakeable_at: at(0), can_recheck: false };
+    let decisions = [Caller::Ready, Caller::Call].map(|caller| {
+        Waiter::new(caller).decide(parked, Commands::default(), Setbacks::default(), || at(1))
+    });
+    assert_eq!(decisions, [Decision::Fail, Decision::Wake]);
+}
+
+#[test]
+fn only_what_a_login_may_mend_is_rechecked() {
+    let causes = [401, 403, 500].map(|status| Failure::new(FailureKind::Status(status), ""));
+    assert_eq!(causes.each_ref().map(can_recheck), [true, true, false]);
+}
+
+#[test]
+fn a_call_in_the_cooldown_asks_for_one_recheck_and_fails_only_with_that_one() {
+    let parked = Access::Parked { wakeable_at: at(2), can_recheck: true };
+    let mut waiter = Waiter::new(Caller::Call);
+    let decisions = [(1, 0), (1, 1), (2, 1), (2, 2)].map(|(rechecks, failed_recheck)| {
+        let setbacks = Setbacks { rechecks, failed_recheck, ..Setbacks::default() };
+        waiter.decide(parked, Commands::default(), setbacks, || at(1))
+    });
+    assert_eq!(decisions, [Decision::Wake, Decision::Wake, Decision::Wait, Decision::Fail]);
+}
+
+#[test]
+fn a_503_is_a_throttle_only_with_retry_after() {
+    let status = |status| Failure::new(FailureKind::Status(status), "");
+    let later = |code| status(code).with_retry_after(Duration::ZERO);
+    let failures = [status(429), later(503), status(503), later(502)];
+    assert_eq!(failures.each_ref().map(is_throttle), [true, true, false, false]);
+}
+
+fn listing_session() -> Liveness {
+    let mut liveness = Liveness::new(Duration::from_secs(30));
+    liveness.listed_tools();
+    liveness
+}
+
+#[test]
+fn a_server_that_refuses_pings_and_lists_is_proven_and_probed_by_its_list() {
+    let mut liveness = listing_session();
+    assert_eq!(
+        (liveness.start_probe(false), liveness.start_probe(true)),
+        (None, Some(Probe::Ping))
+    );
+    assert_eq!(liveness.probe_ended(ProbeEnd::Refused, at(0)), Next::Send(Probe::List));
+    assert!(!liveness.is_proven());
+    for second in 1..3 {
+        assert_eq!(liveness.probe_ended(ProbeEnd::Result, at(second)), Next::Done);
+        assert_eq!((liveness.is_proven(), liveness.checked_at()), (true, Some(at(second))));
+        assert_eq!(liveness.start_probe(true), Some(Probe::List));
+    }
+}
+
+#[test]
+fn a_session_that_answers_pings_and_refuses_calls_is_judged_by_its_list() {
+    for (list, next) in [(ProbeEnd::Refused, Next::Lost), (ProbeEnd::Unanswered, Next::Done)] {
+        let mut liveness = listing_session();
+        liveness.start_probe(true);
+        assert_eq!(liveness.probe_ended(ProbeEnd::Result, at(0)), Next::Done);
+        liveness.call_sent(at(0));
+        liveness.call_ended(CallEnd::Refused, at(0));
+        assert_eq!(liveness.start_probe(true), Some(Probe::Ping));
+        assert_eq!(liveness.probe_ended(ProbeEnd::Result, at(0)), Next::Send(Probe::List));
+        assert_eq!(liveness.probe_ended(list, at(0)), next);
+    }
+}
+
+#[test]
+fn a_server_at_work_gets_no_keepalive_until_one_of_its_calls_fails() {
+    let mut liveness = listing_session();
+    (0..2).for_each(|_| liveness.call_sent(at(0)));
+    assert_eq!(liveness.start_probe(true), None);
+    liveness.call_ended(CallEnd::Failed, at(0));
+    assert_eq!(liveness.start_probe(true), Some(Probe::Ping));
+}
+
+#[test]
+fn a_refused_list_is_forgiven_beside_a_result_and_in_a_session_that_never_gave_one() {
+    let mut busy = listing_session();
+    let mut listless = Liveness::new(Duration::from_secs(30));
+    for liveness in [&mut busy, &mut listless] {
+        liveness.start_probe(true);
+        assert_eq!(liveness.probe_ended(ProbeEnd::Refused, at(0)), Next::Send(Probe::List));
+    }
+    busy.call_sent(at(0));
+    busy.call_ended(CallEnd::Result, at(0));
+    for mut liveness in [busy, listless] {
+        assert_eq!(liveness.probe_ended(ProbeEnd::Refused, at(1)), Next::Done);
+        assert!(liveness.is_proven() && !liveness.holds_calls());
+    }
+}
+
+#[test]
+fn short_drops_add_up_to_a_long_silence_of_five_seconds() {
+    let mut liveness = listing_session();
+    let drops = [0, 1, 2, 3, 4].map(|second| {
+        liveness.call_sent(at(second));
+        liveness.call_ended(CallEnd::Dropped, at(second + 1))
+    });
+    assert_eq!(drops, [false, false, false, false, true]);
+}
+
+#[test]
+fn a_silence_counts_from_the_last_progress_and_only_while_a_reply_is_owed() {
+    for (dropped_at, is_suspect) in [(14, false), (15, true)] {
+        let (mut reporting, mut rested) = (listing_session(), listing_session());
+        reporting.call_sent(at(0));
+        reporting.heard(at(10));
+        rested.heard(at(0));
+        rested.call_sent(at(10));
+        for mut liveness in [reporting, rested] {
+            assert_eq!(liveness.call_ended(CallEnd::Dropped, at(dropped_at)), is_suspect);
+        }
+    }
+}
+
+#[test]
+fn any_reply_clears_a_server_that_seemed_hung_and_only_a_result_one_that_refuses() {
+    let mut liveness = listing_session();
+    (0..2).for_each(|_| liveness.call_sent(at(0)));
+    liveness.call_ended(CallEnd::TimedOut, at(1));
+    assert!(liveness.holds_calls());
+    liveness.heard(at(2));
+    assert!(!liveness.holds_calls());
+    liveness.start_probe(true);
+    liveness.probe_ended(ProbeEnd::Refused, at(3));
+    assert_eq!(liveness.probe_ended(ProbeEnd::Refused, at(3)), Next::Pause);
+    liveness.heard(at(4));
+    assert!(liveness.holds_calls());
+    liveness.call_ended(CallEnd::Result, at(5));
+    assert_eq!((liveness.holds_calls(), liveness.checked_at()), (false, Some(at(5))));
+}
+
+#[test]
+fn the_third_refused_poll_in_a_row_ends_the_call() {
+    task::check_polling(0, &[(6, 0); 3]);
+}
+
+#[test]
+fn more_abandoned_calls_than_are_remembered_leave_the_session_uncertain() {
+    for (count, is_certain) in [(1024, true), (1025, false)] {
+        let mut abandoned = Abandoned::default();
+        (0..count).for_each(|id| abandoned.add_call(id));
+        (0..count).for_each(|id| _ = abandoned.replied(id));
+        assert_eq!(abandoned.sole([()].into_iter(), 0).is_some(), is_certain);
+    }
+}
+
+#[test]
+fn a_keepalive_goes_out_when_it_is_due_unless_the_session_is_recycled() {
+    let state = Connecting::new(Policy::new(), at(0)).established((), at(0));
+    let probe = |mut occupancy, second| {
+        review(&state, &mut listing_session(), &mut occupancy, 0, at(second)).probe
+    };
+    assert_eq!(
+        [29, 30].map(|second| probe(Occupancy::default(), second)),
+        [None, Some(Probe::Ping)]
+    );
+    let mut ending = Occupancy::default();
+    ending.end_for(RecycleReason::Revision);
+    assert_eq!(probe(ending, 30), None);
+}
+
+#[test]
+fn a_session_that_must_end_holds_new_calls_and_waits_for_the_running_ones() {
+    let state = Connecting::new(Policy::new(), at(0)).established((), at(0));
+    let (mut liveness, mut occupancy) = (listing_session(), Occupancy::default());
+    occupancy.enter();
+    occupancy.end_for(RecycleReason::Revision);
+    assert_eq!(review(&state, &mut liveness, &mut occupancy, 0, at(0)).recycle, None);
+    assert_eq!(occupancy.entry(false, false), Entry::Held);
+    occupancy.leave(at(0));
+    assert_eq!(
+        review(&state, &mut liveness, &mut occupancy, 0, at(0)).recycle,
+        Some(RecycleReason::Revision)
+    );
+}
