@@ -38,3 +38,56 @@ impl fmt::Debug for StdioSettings {
             .finish_non_exhaustive()
     }
 }
+
+/// The methods of `Server` that set these keys.
+macro_rules! setters {
+    () => {
+        /// Adds an argument.
+        pub fn arg(self, arg: impl AsRef<OsStr>) -> Self {
+            self.args([arg])
+        }
+
+        /// Adds arguments.
+        pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+            self.settings.stdio.args.extend(args.into_iter().map(|arg| arg.as_ref().to_owned()));
+            self
+        }
+
+        /// Sets a variable for the child. Its value is hidden in errors and logs.
+        ///
+        /// Otherwise the child gets only the variables that every program needs, such as `PATH`.
+        pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+            self.settings.stdio.env.insert(name.into(), Secret::new(value));
+            self
+        }
+
+        /// Passes these variables of the host on to the child. One that is not set is left out.
+        pub fn env_vars(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+            self.settings.stdio.env_vars.extend(names.into_iter().map(Into::into));
+            self
+        }
+
+        /// The child's working directory. Default: the [host's choice](crate::Host::default_cwd).
+        pub fn cwd(mut self, directory: impl Into<PathBuf>) -> Self {
+            self.settings.stdio.cwd = Some(directory.into());
+            self
+        }
+
+        /// Whether to ask OSV about the package of a launcher, such as `npx` or `uvx`. Default: true.
+        ///
+        /// The check sends the package's name and version to `api.osv.dev`, and refuses to launch known
+        /// malware. It needs the `http` feature.
+        pub fn malware_check(mut self, enabled: bool) -> Self {
+            self.settings.stdio.malware_check =
+                if enabled { MalwareCheck::Osv } else { MalwareCheck::Off };
+            self
+        }
+
+        /// Sends the [malware check](Self::malware_check) to the full URL of another query endpoint.
+        pub fn malware_check_url(mut self, url: impl Into<String>) -> Self {
+            self.settings.stdio.malware_check = MalwareCheck::At(Secret::new(url));
+            self
+        }
+    };
+}
+pub(crate) use setters;

@@ -1,12 +1,10 @@
 //! What a host says about itself, once for all of its servers.
+//!
+//! `handlers` has the methods that answer a server's requests, and `hooks` those that reach into
+//! the transports.
 
 mod handlers;
-#[cfg(feature = "http")]
-mod http;
-#[cfg(feature = "oauth")]
-mod oauth;
-#[cfg(feature = "stdio")]
-mod stdio;
+mod hooks;
 
 use std::{fmt, path::PathBuf, sync::Arc};
 

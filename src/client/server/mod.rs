@@ -1,25 +1,37 @@
 //! [`Server`]: the builder with which a host describes one server that it connects to.
+//!
+//! It holds the server's [`settings`], and makes the connector of its transport from them. `target`
+//! shows what it would run or reach, and `login` logs in to it.
 
-mod common;
-#[cfg(feature = "http")]
-mod http;
 #[cfg(feature = "oauth")]
-mod oauth;
-#[cfg(feature = "stdio")]
-mod stdio;
+mod login;
 mod target;
 
-use std::{fmt, io, sync::Arc};
+#[cfg(any(feature = "stdio", feature = "http"))]
+use std::path::PathBuf;
+#[cfg(feature = "stdio")]
+use std::{ffi::OsStr, path::Path};
+use std::{fmt, io, sync::Arc, time::Duration};
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use self::target::Target;
+#[cfg(feature = "stdio")]
+use crate::settings::stdio::MalwareCheck;
 use crate::{
     client::host::Host,
-    policy::{Failure, Policy},
-    settings::{Identity, Settings},
+    policy::{Failure, LONGEST, Policy},
+    settings::{self, Identity, ProtocolMode, Settings, common::MOST_CALLS},
     transports::{Connector, Context, Factory, Inbox, Transport},
-    util::{clock::Clock, redaction::Secrets},
+    util::{
+        clock::Clock,
+        redaction::{Secret, Secrets},
+    },
+};
+#[cfg(feature = "http")]
+use crate::{
+    settings::http::{IdentityHeader, IdentityValue, Trust},
+    transports::net::Url,
 };
 
 /// How to reach one server, and how to treat it.
@@ -50,6 +62,41 @@ impl Server {
         Self { transport, settings: Settings::new(name.into()), host: None, jitter_seed: None }
     }
 
+    /// A server that runs as a child process. Its name starts as the program's.
+    ///
+    /// `command` is one program, looked up on the child's `PATH` after a leading `~` is expanded.
+    /// No shell is involved, so its arguments go to [`args`](Self::args).
+    #[cfg(feature = "stdio")]
+    pub fn stdio(command: impl AsRef<OsStr>) -> Self {
+        let command = command.as_ref();
+        let program = Path::new(command).file_stem().unwrap_or(command).to_string_lossy();
+        let mut server =
+            Self::new(TransportConfig::Stdio, program.split(' ').next().unwrap_or_default());
+        server.settings.stdio.command = command.to_owned();
+        server
+    }
+
+    /// A server on Streamable HTTP. If it turns out to speak only the legacy HTTP+SSE, that is used.
+    ///
+    /// It is named after the URL's host. A user and password in the URL are sent as basic
+    /// authentication.
+    #[cfg(feature = "http")]
+    pub fn http(url: impl Into<String>) -> Self {
+        let url = url.into();
+        let name = Url::parse(&url).map_or_else(|_| "http".into(), |url| url.host().to_owned());
+        let mut server = Self::new(TransportConfig::Http, name);
+        server.settings.http.url = Secret::new(url);
+        server
+    }
+
+    /// A server on the legacy HTTP+SSE transport: `transport: sse`.
+    #[cfg(feature = "http")]
+    pub fn sse(url: impl Into<String>) -> Self {
+        let mut server = Self::http(url);
+        server.settings.http.legacy_sse = true;
+        server
+    }
+
     /// A server that speaks one message a line on a byte stream, such as a socket.
     ///
     /// `open` is called once for each attempt.
@@ -71,6 +118,24 @@ impl Server {
     {
         Self::new(TransportConfig::Custom(Factory::of_transports(open)), "custom")
     }
+
+    /// Who is connecting: the host's name, handlers and hooks.
+    pub fn host(mut self, host: Host) -> Self {
+        self.host = Some(host);
+        self
+    }
+
+    /// Makes the jitter repeatable, for tests.
+    pub fn jitter_seed(mut self, seed: u64) -> Self {
+        self.jitter_seed = Some(seed);
+        self
+    }
+
+    settings::common::setters!();
+    #[cfg(feature = "stdio")]
+    settings::stdio::setters!();
+    #[cfg(feature = "http")]
+    settings::http::setters!();
 
     /// The name in logs, in events and in the catalog.
     pub fn name(&self) -> &str {
@@ -119,7 +184,7 @@ impl Server {
 
     /// Refuses settings that can never work.
     pub(crate) fn connector(&self, context: Context) -> Result<Box<dyn Connector>, Failure> {
-        self.check_limits()?;
+        self.settings.check_limits()?;
         match &self.transport {
             #[cfg(feature = "stdio")]
             TransportConfig::Stdio => {

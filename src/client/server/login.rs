@@ -1,4 +1,4 @@
-//! The OAuth methods of the builder, and logging in and out.
+//! Turning OAuth on or off, and logging in and out.
 
 use super::{Server, TransportConfig};
 use crate::{

@@ -1,0 +1,272 @@
+//! The keys that apply to every transport.
+
+use std::time::Duration;
+
+use crate::{
+    policy::{Failure, FailureKind, Policy},
+    protocol::Revision,
+    util::redaction::Secret,
+};
+
+/// More calls than any server takes, and fewer than a semaphore can count.
+pub(crate) const MOST_CALLS: usize = 1 << 24;
+
+/// Everything that a config entry can say. Equal settings can keep one connection over a reload.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Settings {
+    pub name: String,
+    #[cfg(feature = "stdio")]
+    pub stdio: super::stdio::StdioSettings,
+    #[cfg(feature = "http")]
+    pub http: super::http::HttpSettings,
+    #[cfg(feature = "oauth")]
+    pub oauth: super::oauth::OAuthSettings,
+    pub protocol: ProtocolMode,
+    pub sampling: SamplingLimits,
+    pub elicitation: ElicitationLimits,
+    pub max_message_bytes: usize,
+    pub connect_timeout: Duration,
+    pub timeout: Duration,
+    pub keepalive_timeout: Duration,
+    pub max_concurrent_calls: usize,
+    pub policy: Policy,
+    pub enabled: bool,
+    pub lazy: bool,
+    pub isolate: bool,
+    /// Globs. `None` lets every tool in; an empty list, none.
+    pub include_tools: Option<Vec<String>>,
+    pub exclude_tools: Vec<String>,
+    /// Values to scrub besides those that the transports know, such as expanded variables.
+    pub secrets: Vec<Secret>,
+}
+
+impl Settings {
+    pub fn new(name: String) -> Self {
+        Self {
+            name,
+            #[cfg(feature = "stdio")]
+            stdio: Default::default(),
+            #[cfg(feature = "http")]
+            http: Default::default(),
+            #[cfg(feature = "oauth")]
+            oauth: Default::default(),
+            protocol: ProtocolMode::Auto,
+            sampling: SamplingLimits {
+                enabled: true,
+                timeout: Duration::from_secs(30),
+                max_rpm: 10,
+                max_tokens_cap: 4096,
+            },
+            elicitation: ElicitationLimits { enabled: true, timeout: Duration::from_secs(300) },
+            max_message_bytes: 32 << 20,
+            connect_timeout: Duration::from_secs(60),
+            timeout: Duration::from_secs(300),
+            keepalive_timeout: Duration::from_secs(30),
+            max_concurrent_calls: 1024,
+            policy: Policy::new(),
+            enabled: true,
+            lazy: false,
+            isolate: false,
+            include_tools: None,
+            exclude_tools: Vec::new(),
+            secrets: Vec::new(),
+        }
+    }
+
+    pub fn check_limits(&self) -> Result<(), Failure> {
+        let limits = [
+            ("connect_timeout", self.connect_timeout.is_zero()),
+            ("timeout", self.timeout.is_zero()),
+            ("keepalive_timeout", self.keepalive_timeout.is_zero()),
+            ("max_concurrent_calls", self.max_concurrent_calls == 0),
+            ("max_message_bytes", self.max_message_bytes == 0),
+        ];
+        match limits.into_iter().find(|(_, is_zero)| *is_zero) {
+            Some((key, _)) => Err(Failure::new(
+                FailureKind::InvalidSettings,
+                format!("`{key}` is zero, so nothing could succeed; raise it or leave it out"),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The methods of `Server` that set these keys.
+macro_rules! setters {
+    () => {
+        /// Sets the [name](Self::name).
+        pub fn named(mut self, name: impl Into<String>) -> Self {
+            self.settings.name = name.into();
+            self
+        }
+
+        /// The `retry` keys, `keepalive_interval`, and the limits for recycling.
+        ///
+        /// A remote server is never recycled: there is no process to stop.
+        pub fn policy(mut self, policy: Policy) -> Self {
+            self.settings.policy = policy;
+            self
+        }
+
+        /// Hides `value` in errors and logs. Configured variables, headers and tokens already are.
+        pub fn secret(mut self, value: impl Into<String>) -> Self {
+            self.settings.secrets.push(Secret::new(value));
+            self
+        }
+
+        /// Which era or revision of the protocol to try first.
+        pub fn protocol(mut self, mode: ProtocolMode) -> Self {
+            self.settings.protocol = mode;
+            self
+        }
+
+        /// The deadline of one attempt, from launch to tool list. Default: 60 s.
+        ///
+        /// A launcher such as `npx` that has never connected gets more after a timeout: up to eight
+        /// times as much, or ten minutes if that is less.
+        pub fn connect_timeout(mut self, limit: Duration) -> Self {
+            self.settings.connect_timeout = limit.min(LONGEST);
+            self
+        }
+
+        /// The timeout of a call. Progress restarts it, up to ten times its length. Default: 300 s.
+        pub fn timeout(mut self, limit: Duration) -> Self {
+            self.settings.timeout = limit.min(LONGEST);
+            self
+        }
+
+        /// How long a probe waits for its answer. Default: 30 s.
+        pub fn keepalive_timeout(mut self, limit: Duration) -> Self {
+            self.settings.keepalive_timeout = limit.min(LONGEST);
+            self
+        }
+
+        /// How many calls may be in flight. As many more may wait. Default: 1,024.
+        pub fn max_concurrent_calls(mut self, calls: usize) -> Self {
+            self.settings.max_concurrent_calls = calls.min(MOST_CALLS);
+            self
+        }
+
+        /// The largest line, body or event that is read. A larger reply fails its call. Default: 32 MiB.
+        pub fn max_message_bytes(mut self, bytes: usize) -> Self {
+            self.settings.max_message_bytes = bytes.min(usize::MAX / 16);
+            self
+        }
+
+        /// Whether this server may use the host's sampling handler. Default: true.
+        pub fn sampling(mut self, enabled: bool) -> Self {
+            self.settings.sampling.enabled = enabled;
+            self
+        }
+
+        /// How long the sampling handler may take. Default: 30 s.
+        pub fn sampling_timeout(mut self, limit: Duration) -> Self {
+            self.settings.sampling.timeout = limit.min(LONGEST);
+            self
+        }
+
+        /// How many sampling requests are served in any minute. Default: 10.
+        pub fn sampling_max_rpm(mut self, requests: u32) -> Self {
+            self.settings.sampling.max_rpm = requests;
+            self
+        }
+
+        /// The largest `maxTokens` that the sampling handler is shown. Default: 4,096.
+        pub fn sampling_max_tokens_cap(mut self, tokens: u32) -> Self {
+            self.settings.sampling.max_tokens_cap = tokens;
+            self
+        }
+
+        /// Whether this server may use the host's elicitation handlers. Default: true.
+        pub fn elicitation(mut self, enabled: bool) -> Self {
+            self.settings.elicitation.enabled = enabled;
+            self
+        }
+
+        /// How long a person has to answer. Default: 300 s.
+        pub fn elicitation_timeout(mut self, limit: Duration) -> Self {
+            self.settings.elicitation.timeout = limit.min(LONGEST);
+            self
+        }
+
+        /// Whether a fleet starts this server. Default: true.
+        pub fn enabled(mut self, enabled: bool) -> Self {
+            self.settings.enabled = enabled;
+            self
+        }
+
+        /// Lets a fleet publish cached tools, and connect at the first call. Default: false.
+        pub fn lazy(mut self, lazy: bool) -> Self {
+            self.settings.lazy = lazy;
+            self
+        }
+
+        /// Asks a gateway to give each of its hosts a connection of its own to this server, as a browser
+        /// needs. A tether and a fleet ignore it. Default: false.
+        pub fn isolate(mut self, isolate: bool) -> Self {
+            self.settings.isolate = isolate;
+            self
+        }
+
+        /// Lets a fleet publish only the tools that match one of these globs.
+        pub fn include_tools(mut self, globs: impl IntoIterator<Item = impl Into<String>>) -> Self {
+            self.settings
+                .include_tools
+                .get_or_insert_default()
+                .extend(globs.into_iter().map(Into::into));
+            self
+        }
+
+        /// Makes a fleet hide the tools that match one of these globs.
+        pub fn exclude_tools(mut self, globs: impl IntoIterator<Item = impl Into<String>>) -> Self {
+            self.settings.exclude_tools.extend(globs.into_iter().map(Into::into));
+            self
+        }
+    };
+}
+pub(crate) use setters;
+
+/// Which era or revision of the protocol to try first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ProtocolMode {
+    /// `initialize`, then `server/discover` if that is refused.
+    #[default]
+    Auto,
+    /// `server/discover`, then `initialize` if the server is not a stateless one.
+    Stateless,
+    /// `initialize` alone.
+    Legacy,
+    /// Opens with this revision, and never offers a newer one. The server may still choose another.
+    Revision(Revision),
+}
+
+impl ProtocolMode {
+    /// The revision to open with.
+    pub(crate) fn first(self) -> Revision {
+        if self == Self::Auto { Revision::NEWEST_HANDSHAKE } else { self.newest() }
+    }
+
+    /// The newest revision that may be offered.
+    pub(crate) fn newest(self) -> Revision {
+        match self {
+            Self::Auto | Self::Stateless => Revision::NEWEST_STATELESS,
+            Self::Legacy => Revision::NEWEST_HANDSHAKE,
+            Self::Revision(revision) => revision,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct SamplingLimits {
+    pub enabled: bool,
+    pub timeout: Duration,
+    pub max_rpm: u32,
+    pub max_tokens_cap: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ElicitationLimits {
+    pub enabled: bool,
+    pub timeout: Duration,
+}
