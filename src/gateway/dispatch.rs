@@ -16,7 +16,7 @@ use super::{
     outbox::Outbox,
     profile::{Profile, invalid, read_log_level, unsupported_revision},
     results::{failure, greeting, joined, refusal, resource_not_found},
-    session::{Session, empty},
+    session::{HostSession, empty},
     subscriptions::Subscription,
     suspended::{self, Subject},
     view::Target,
@@ -27,7 +27,7 @@ use crate::{
     util::printable::shortened_name,
 };
 
-impl Session {
+impl HostSession {
     pub(super) async fn dispatch(
         &self,
         request: Box<Request>,

@@ -33,7 +33,7 @@ pub(super) enum Message {
         params: Members,
     },
     /// To a request of ours. `Err` holds the `error` member.
-    Answer {
+    HostReply {
         id: Option<u64>,
         outcome: Result<Box<RawValue>, Box<RawValue>>,
     },

@@ -10,7 +10,7 @@ use super::{
     members::Members,
     message::{self, failed},
     outbox::Outbox,
-    peer::{Answer, Peer, read_answer},
+    peer::{HostReply, Peer, read_answer},
     profile::{Profile, is_severe_enough},
 };
 use crate::{
@@ -51,7 +51,7 @@ struct Input {
     #[serde(skip_serializing_if = "Option::is_none")]
     params: Option<Box<RawValue>>,
     #[serde(skip)]
-    answer: oneshot::Sender<Answer>,
+    answer: oneshot::Sender<HostReply>,
 }
 
 impl Origin {
@@ -90,7 +90,7 @@ impl Origin {
     }
 
     /// Puts a server's request to the host, in the way of the host's own era.
-    pub async fn ask(&self, method: &str, params: &RawValue) -> Answer {
+    pub async fn ask(&self, method: &str, params: &RawValue) -> HostReply {
         let waiter = self.state.lock().waiter.clone();
         check_capability(&waiter.profile, method, params)?;
         if !waiter.profile.revision.is_stateless() {

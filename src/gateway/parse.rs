@@ -75,7 +75,7 @@ impl<'a> Envelope<'a> {
     fn message(&self) -> Message {
         if let (None, Some(outcome)) = (self.method, self.error.map(Err).or(self.result.map(Ok))) {
             let id = self.id.and_then(|id| id.parse().ok());
-            return Message::Answer { id, outcome: outcome.map(raw).map_err(raw) };
+            return Message::HostReply { id, outcome: outcome.map(raw).map_err(raw) };
         }
         let id = self.id.map(|id| Id::from(json::one_line(id)));
         let message = self.method().and_then(|method| match &id {

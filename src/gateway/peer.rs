@@ -26,7 +26,7 @@ const MAX_ANSWER_COMMAS: usize = 100_000;
 /// The latest pages that a host was asked to open, whose completion it is then told of.
 const MAX_SHOWN_PAGES: usize = 64;
 
-pub(super) type Answer = Result<Value, RpcError>;
+pub(super) type HostReply = Result<Value, RpcError>;
 
 pub(super) struct Peer {
     /// For messages that belong to no request.
@@ -42,7 +42,7 @@ struct State {
     handshake: Option<Arc<Profile>>,
     log_level: Option<LogLevel>,
     open: HashMap<Id, AbortHandle>,
-    asked: HashMap<u64, oneshot::Sender<Answer>>,
+    asked: HashMap<u64, oneshot::Sender<HostReply>>,
     last_id: u64,
     /// The digests of their `elicitationId`s.
     shown_pages: VecDeque<[u8; 32]>,
@@ -121,7 +121,7 @@ impl Peer {
     }
 
     /// Sends a request on the stream of the call that caused it or, if that has closed, on the session's.
-    pub async fn ask(&self, stream: Option<&Outbox>, method: &str, params: &RawValue) -> Answer {
+    pub async fn ask(&self, stream: Option<&Outbox>, method: &str, params: &RawValue) -> HostReply {
         let (sender, answer) = oneshot::channel();
         let id = {
             let mut state = self.state.lock();
@@ -159,7 +159,7 @@ impl Peer {
     }
 }
 
-pub(super) fn read_answer(result: &RawValue) -> Answer {
+pub(super) fn read_answer(result: &RawValue) -> HostReply {
     let is_small =
         memchr::memchr_iter(b',', result.get().as_bytes()).nth(MAX_ANSWER_COMMAS).is_none();
     let answer = (is_small && json::is_object(result)).then(|| json::parse(result)).flatten();

@@ -9,7 +9,7 @@ use tracing::{debug, warn};
 use super::{
     message::failed,
     origin::{Origin, check_capability},
-    peer::{Answer, Peer},
+    peer::{HostReply, Peer},
     profile::{Profile, experimental_with_marks},
     weak_list::push_weak,
 };
@@ -46,7 +46,7 @@ impl Owner {
         (!is_listening).then(|| open.find(|call| call.waiter().is_some())).flatten()
     }
 
-    async fn ask(&self, request: &ServerRequest) -> Answer {
+    async fn ask(&self, request: &ServerRequest) -> HostReply {
         let (method, params) = (request.method(), request.raw_params());
         if let Some(call) = self.open_call() {
             return call.ask(method, params).await;
@@ -91,7 +91,7 @@ pub(super) fn relaying_host(
     host.on_other_request(relay).capability("experimental", experimental_with_marks(profile, marks))
 }
 
-async fn relay(owner: Option<Arc<Owner>>, request: ServerRequest) -> Answer {
+async fn relay(owner: Option<Arc<Owner>>, request: ServerRequest) -> HostReply {
     let (server, method) = (request.server(), request.method());
     match (request.context::<Arc<Origin>>(), owner) {
         (Some(origin), _) => return origin.ask(method, request.raw_params()).await,

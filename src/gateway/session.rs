@@ -38,7 +38,7 @@ pub(super) struct Shared {
     pub hashed_names: HashedNames,
 }
 
-pub(super) struct Session {
+pub(super) struct HostSession {
     pub shared: Arc<Shared>,
     pub peer: Arc<Peer>,
     pub view: View,
@@ -57,7 +57,7 @@ pub(super) type Replies = BoxFuture<'static, Option<Frame<Reply>>>;
 enum Pending {
     Answered(Reply),
     Open {
-        session: Arc<Session>,
+        session: Arc<HostSession>,
         request: Box<Request>,
         profile: Arc<Profile>,
         outbox: Arc<Outbox>,
@@ -80,7 +80,7 @@ impl Pending {
     }
 }
 
-impl Session {
+impl HostSession {
     /// `max_open_requests` is `None` for the session of one stateless request.
     pub fn new(
         shared: Arc<Shared>,
@@ -140,7 +140,7 @@ impl Session {
             Message::Request(request) => return Some(self.begin(request, outbox)),
             Message::Invalid(reply) => return Some(Pending::Answered(reply)),
             Message::Notification { method, params } => self.on_notification(method, params),
-            Message::Answer { id, outcome } => {
+            Message::HostReply { id, outcome } => {
                 self.peer.answered(id?, outcome.as_deref().map_err(AsRef::as_ref))
             }
         }

@@ -12,7 +12,7 @@ use super::{
     message::{Frame, MAX_MESSAGE_BYTES, Message, Reply, failed, too_large},
     outbox::{Outbox, Reader},
     parse::parse,
-    session::{Replies, Session, Shared},
+    session::{HostSession, Replies, Shared},
 };
 use crate::{
     protocol::{
@@ -35,7 +35,7 @@ const LINGER: Duration = Duration::from_secs(1);
 const CHUNK_BYTES: usize = 64 << 10;
 
 /// Ends the session even if the future that serves it is dropped.
-struct CloseOnDrop(Arc<Session>);
+struct CloseOnDrop(Arc<HostSession>);
 
 impl Drop for CloseOnDrop {
     fn drop(&mut self) {
@@ -49,7 +49,7 @@ pub(super) async fn serve(
     output: impl AsyncWrite,
 ) -> io::Result<()> {
     let (only, closed) = (shared.pool.options.only.clone(), shared.pool.closed.clone());
-    let guard = CloseOnDrop(Session::new(shared, only, Some(MAX_OPEN_REQUESTS)));
+    let guard = CloseOnDrop(HostSession::new(shared, only, Some(MAX_OPEN_REQUESTS)));
     let (session, outbox) = (&guard.0, &guard.0.peer.outbox);
     let mut writing = pin!(write(outbox.reader(), output));
     let conversation = async {
@@ -84,7 +84,7 @@ pub(super) async fn serve(
 }
 
 async fn read(
-    session: &Arc<Session>,
+    session: &Arc<HostSession>,
     input: impl AsyncRead,
     open: &mut FuturesUnordered<Replies>,
 ) -> io::Result<()> {
@@ -135,7 +135,7 @@ fn frame_of(line: framer::Frame<'_>) -> Option<Frame<Message>> {
             Message::Invalid(Reply { id: one_line(&id).into(), outcome: Err(too_large()) })
         }
         framer::Frame::Oversized(Outline::Reply(id)) => {
-            Message::Answer { id: Some(id), outcome: Err(json::raw(&too_large())) }
+            Message::HostReply { id: Some(id), outcome: Err(json::raw(&too_large())) }
         }
     };
     Some(Frame::One(message))

@@ -1,37 +1,34 @@
-//! Holds the source to the layers that docs/architecture.md draws.
+//! Holds the source to the two rules of docs/architecture.md: direction and purity.
 
-mod cycles;
 mod source;
 
 use std::fs;
 
 use source::{code, files, paths_after, root};
 
-/// The modules in the first column of the table of layers, from the top down.
-fn layers() -> Vec<Vec<String>> {
+/// The folders in the first column of the page's table, from the top down.
+fn folders() -> Vec<String> {
     let page = fs::read_to_string(root().join("docs/architecture.md")).unwrap();
-    let rows = page.lines().skip_while(|line| !line.starts_with("| Module")).skip(2);
-    let cells = rows.map_while(|row| row.split('|').nth(1));
-    cells.map(|cell| cell.split('`').skip(1).step_by(2).map(String::from).collect()).collect()
+    let rows = page.lines().skip_while(|line| !line.starts_with("| Folder")).skip(2);
+    rows.map_while(|row| row.split('`').nth(1)).map(String::from).collect()
 }
 
 #[test]
-fn imports_point_down() {
-    let layers = layers();
-    let depth = |module: &str| layers.iter().position(|layer| layer.iter().any(|it| it == module));
+fn no_import_runs_upward() {
+    let folders = folders();
+    let depth = |name: &str| folders.iter().position(|folder| folder == name);
     let mut upward = Vec::new();
     for entry in fs::read_dir(root().join("src")).unwrap() {
         let path = entry.unwrap().path();
-        let module = path.file_stem().unwrap().to_str().unwrap();
-        if module == "lib" {
+        let name = path.file_name().unwrap().to_str().unwrap();
+        // The binaries are crates of their own, so `crate::` is not the library there.
+        if ["lib.rs", "bin"].contains(&name) {
             continue;
         }
-        let own = depth(module).unwrap_or_else(|| panic!("`{module}` is in no layer"));
-        for file in files(&path).into_iter().filter(|_| module != "bin") {
-            let is_below =
-                |name: &String| *name == module || depth(name).is_some_and(|it| it > own);
+        let own = depth(name).unwrap_or_else(|| panic!("the page does not list `{name}`"));
+        for file in files(&path) {
             let imports = paths_after("crate::", &code(&file)).into_iter().map(|it| it[0].clone());
-            let wrong = imports.filter(|name| !is_below(name));
+            let wrong = imports.filter(|name| depth(name).is_none_or(|it| it < own));
             upward.extend(wrong.map(|name| format!("{} imports {name}", file.display())));
         }
     }
@@ -39,11 +36,14 @@ fn imports_point_down() {
 }
 
 #[test]
-fn the_pure_layers_read_no_clock_and_draw_no_random_numbers() {
-    for module in ["decisions", "states", "policy", "protocol"] {
-        for file in files(&root().join("src").join(module)) {
+fn the_pure_folders_do_no_io_read_no_clock_and_have_no_randomness_of_their_own() {
+    let clocks = ["::now()", ".elapsed()", "clock::"];
+    let randomness = ["rand::rng", "rand::random", "random::", "RandomState"];
+    let io = ["tokio", "fs::", "net::", "process::", "env::", "thread::", "storage::"];
+    for pure in ["protocol", "states", "policy", "util/countdown.rs"] {
+        for file in files(&root().join("src").join(pure)) {
             let code = code(&file);
-            for impure in ["::now()", ".elapsed()", "rand::rng", "rand::random", "tokio", "fs::"] {
+            for impure in clocks.iter().chain(&randomness).chain(&io) {
                 assert!(!code.contains(impure), "{} uses {impure}", file.display());
             }
         }

@@ -9,10 +9,10 @@ pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// The files at or below `path`, without unit tests.
+/// The files at or below `path`, without unit tests and the checks that they share with the fuzzer.
 pub fn files(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
-        _ if path.ends_with("tests") || path.ends_with("tests.rs") => Vec::new(),
+        _ if ["tests", "tests.rs", "checks"].iter().any(|name| path.ends_with(name)) => Vec::new(),
         Ok(entries) => entries.flat_map(|entry| files(&entry.unwrap().path())).collect(),
         Err(_) => vec![path.to_owned()],
     }

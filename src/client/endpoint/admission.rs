@@ -8,7 +8,7 @@ use super::Route;
 use crate::{
     client::{
         error::{Error, ErrorKind},
-        session::Session,
+        session::Connection,
     },
     policy::admission::{Caller, Waiter, has_room},
     states::State,
@@ -20,12 +20,12 @@ use crate::{
 
 /// A call's right to use a session. While one exists, the session is not recycled.
 pub(super) struct Admitted<'a> {
-    pub session: Arc<Session>,
+    pub session: Arc<Connection>,
     _slot: SemaphorePermit<'a>,
 }
 
 impl<'a> Admitted<'a> {
-    fn enter(session: Arc<Session>, caller: Caller, slot: SemaphorePermit<'a>) -> Option<Self> {
+    fn enter(session: Arc<Connection>, caller: Caller, slot: SemaphorePermit<'a>) -> Option<Self> {
         session.gate.enter(caller).then(|| Self { session, _slot: slot })
     }
 }

@@ -12,7 +12,7 @@ use tokio::{
 use tracing::Instrument;
 
 use crate::{
-    client::session::{ServerContext, Session},
+    client::session::{Connection, ServerContext},
     policy::{Failure, FailureKind},
     util::lock::Lock,
 };
@@ -27,13 +27,13 @@ pub(crate) struct ClosingSessions {
     /// Each closing task holds a receiver.
     tasks: watch::Sender<()>,
     /// A retired session lives for as long as one of its requests is open.
-    sessions: Lock<Vec<Weak<Session>>>,
+    sessions: Lock<Vec<Weak<Connection>>>,
 }
 
 impl ClosingSessions {
     /// Ends a session for `cause` and closes it, once. One that has ended itself has already
     /// decided whether its open requests may finish.
-    pub fn close(&self, server: &ServerContext, session: &Arc<Session>, cause: &str) {
+    pub fn close(&self, server: &ServerContext, session: &Arc<Connection>, cause: &str) {
         if !session.has_ended() {
             session.abort(Failure::new(FailureKind::Closed, cause));
         }
@@ -70,7 +70,7 @@ impl ClosingSessions {
         self.alive().iter().for_each(|session| session.abort(failure.clone()));
     }
 
-    fn alive(&self) -> Vec<Arc<Session>> {
+    fn alive(&self) -> Vec<Arc<Connection>> {
         self.sessions.lock().iter().filter_map(Weak::upgrade).collect()
     }
 }

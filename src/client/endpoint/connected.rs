@@ -6,7 +6,7 @@ use super::{Endpoint, Route, impl_calls};
 use crate::{
     client::{
         error::Error,
-        session::{self, ServerInfo},
+        session::{Connection, ServerInfo},
     },
     policy::{
         Failure, FailureKind, RecycleReason,
@@ -23,7 +23,7 @@ use crate::{
 /// It has no methods: calls are made on the state. Once a transition has handed it back it takes no
 /// more of them, and dropping it closes it in the background.
 pub struct Session {
-    pub(crate) inner: Arc<session::Session>,
+    pub(crate) inner: Arc<Connection>,
     pub(super) endpoint: Endpoint,
 }
 
@@ -122,7 +122,7 @@ impl Connected<Session> {
     }
 
     /// The session, unless it has left the state that it was connected for, and was put in this one.
-    fn own_session(&self) -> Result<&Arc<session::Session>, Failure> {
+    fn own_session(&self) -> Result<&Arc<Connection>, Failure> {
         let session = &self.session().inner;
         let has_left =
             || Failure::new(FailureKind::Closed, "the session has left its state; connect again");
@@ -141,7 +141,7 @@ impl Route for Connected<Session> {
         &self.session().endpoint
     }
 
-    fn look(&self, waiter: &mut Waiter) -> Option<Result<Arc<session::Session>, Error>> {
+    fn look(&self, waiter: &mut Waiter) -> Option<Result<Arc<Connection>, Error>> {
         let closed = || {
             Failure::new(FailureKind::Closed, "the session takes no more calls; leave this state")
         };

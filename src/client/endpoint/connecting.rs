@@ -7,7 +7,7 @@ use tracing::Instrument;
 
 use super::{Endpoint, Session};
 use crate::{
-    client::session::{self, ConnectAttempt},
+    client::session::{ConnectAttempt, Connection},
     policy::{Failure, Phase},
     states::{Connected, Connecting, Degraded, Parked, Setback},
     util::{
@@ -70,7 +70,7 @@ impl Connecting {
 }
 
 /// The sessions that an attempt has started and not handed on. They are closed however it ends.
-struct Started<'a>(&'a Endpoint, Vec<Arc<session::Session>>);
+struct Started<'a>(&'a Endpoint, Vec<Arc<Connection>>);
 
 impl Drop for Started<'_> {
     fn drop(&mut self) {

@@ -14,7 +14,7 @@ use crate::{
     client::{
         error::{Error, ErrorKind},
         handlers::CallScope,
-        session::{CallOptions, OnDrop, OpenTask, Operation, Request, Session, TaskEvent},
+        session::{CallOptions, Connection, OnDrop, OpenTask, Operation, Request, TaskEvent},
     },
     policy::{
         Class, Failure, FailureKind, Phase,
@@ -103,7 +103,7 @@ impl Operation for TaskRequest {
 
     async fn run(
         &mut self,
-        session: &Arc<Session>,
+        session: &Arc<Connection>,
         deadline: &mut Deadline,
     ) -> Result<Box<RawValue>, Error> {
         if session.task_form() != self.form {

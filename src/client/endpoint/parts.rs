@@ -16,7 +16,7 @@ use crate::{
         error::{Error, ErrorKind},
         events::{Broadcast, Event, Events},
         server::Server,
-        session::{EventSink, ServerContext, Session},
+        session::{Connection, EventSink, ServerContext},
     },
     policy::{Failure, FailureKind, Policy},
     protocol::Notice,
@@ -164,7 +164,7 @@ impl Endpoint {
         self.parts.connector.has_new_credentials()
     }
 
-    pub(super) fn close(&self, session: &Arc<Session>, cause: &str) {
+    pub(super) fn close(&self, session: &Arc<Connection>, cause: &str) {
         self.parts.closing.close(self.server(), session, cause);
     }
 
@@ -189,7 +189,7 @@ impl EventSink for Listeners {
         self.0.lock().send(&Event::Notice(notice));
     }
 
-    fn tools_changed(&self, session: &Session) {
+    fn tools_changed(&self, session: &Connection) {
         self.0.lock().send(&Event::Tools(session.tools()));
     }
 }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::Endpoint;
 use crate::{
-    client::{error::Error, session::Session},
+    client::{error::Error, session::Connection},
     policy::{Failure, admission::Waiter},
     states::State,
 };
@@ -15,7 +15,7 @@ pub(crate) trait Route: Sync {
     fn endpoint(&self) -> &Endpoint;
 
     /// An open session, or why there will be none. `None` means: look again after the next change.
-    fn look(&self, waiter: &mut Waiter) -> Option<Result<Arc<Session>, Error>>;
+    fn look(&self, waiter: &mut Waiter) -> Option<Result<Arc<Connection>, Error>>;
 
     /// What a call that is waiting is waiting for.
     fn obstacle(&self) -> (State, Option<Failure>) {

@@ -5,7 +5,7 @@ use tracing::{Span, field::Empty, info_span};
 use crate::{
     client::{
         error::Error,
-        session::{ServerContext, Session},
+        session::{Connection, ServerContext},
     },
     policy::FailureKind,
     protocol::Method,
@@ -57,7 +57,7 @@ pub(super) fn open(server: &ServerContext, method: &str, subject: Option<&str>) 
     span
 }
 
-pub(super) fn record_session(span: &Span, session: &Session) {
+pub(super) fn record_session(span: &Span, session: &Connection) {
     if !span.is_disabled() {
         span.record("mcp.protocol.version", session.revision().as_str());
         span.record(

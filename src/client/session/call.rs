@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
 use super::{
-    CallOptions, Request, Session, Tasks,
+    CallOptions, Connection, Request, Tasks,
     exchange::{Exchange, Sending},
     pending::{LazyReply, Role},
 };
@@ -27,7 +27,7 @@ const MAX_ROUNDS: usize = 16;
 /// Reports that a slow callback has not taken yet. Later ones still restart the timeout.
 const MAX_QUEUED_PROGRESS: usize = 1024;
 
-impl Session {
+impl Connection {
     pub(super) async fn call(&self, call: &mut Request, deadline: &mut Deadline) -> LazyReply {
         if self.is_stateless() {
             return Box::pin(self.call_with_input_rounds(call, deadline)).await;

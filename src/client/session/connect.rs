@@ -5,7 +5,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use tracing::debug;
 
 use super::{
-    ServerContext, ServerInfo, Session, Setting,
+    Connection, ServerContext, ServerInfo, Setting,
     exchange::failure_of,
     negotiate::{NegotiationError, both},
     pending::Role,
@@ -23,11 +23,11 @@ pub(crate) struct ConnectAttempt<'a> {
     pub has_connected: bool,
     pub attended: bool,
     /// Receives each session that is started, for the caller to close. On success the last is live.
-    pub started: &'a mut Vec<Arc<Session>>,
+    pub started: &'a mut Vec<Arc<Connection>>,
 }
 
 impl ConnectAttempt<'_> {
-    pub async fn through(mut self, connector: &dyn Connector) -> Result<Arc<Session>, Failure> {
+    pub async fn through(mut self, connector: &dyn Connector) -> Result<Arc<Connection>, Failure> {
         let server = self.server;
         let remembered = server.carryover.lock().opening.take();
         let limit = self.limit();
@@ -52,20 +52,20 @@ impl ConnectAttempt<'_> {
         download_time.limit(self.server.settings().connect_timeout, self.has_connected)
     }
 
-    fn begin(&mut self, clock: Clock) -> (Attempt, Arc<Session>) {
+    fn begin(&mut self, clock: Clock) -> (Attempt, Arc<Connection>) {
         let Self { has_connected, attended, .. } = *self;
-        let session = Session::new(self.server.clone());
+        let session = Connection::new(self.server.clone());
         self.started.push(session.clone());
         (Attempt { inbox: session.inbox(), clock, has_connected, attended }, session)
     }
 
     async fn connect_or_fall_back(
         &mut self,
-        session: &Arc<Session>,
+        session: &Arc<Connection>,
         opening: Opening,
         remembered: Option<Revision>,
         clock: Clock,
-    ) -> Result<Arc<Session>, Failure> {
+    ) -> Result<Arc<Connection>, Failure> {
         let Err(refused) = session.connect(opening, remembered, self.attended).await else {
             return Ok(session.clone());
         };
@@ -82,7 +82,7 @@ impl ConnectAttempt<'_> {
     }
 }
 
-impl Session {
+impl Connection {
     async fn connect(
         &self,
         opening: Opening,

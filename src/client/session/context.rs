@@ -7,7 +7,7 @@ use rand::{SeedableRng, rngs::SmallRng};
 use tokio::{runtime::Handle, sync::Notify};
 use tracing::Span;
 
-use super::{Session, open_tasks::OpenTasks};
+use super::{Connection, open_tasks::OpenTasks};
 use crate::{
     client::handlers::{Client, Direction, Handlers},
     policy::{Failure, download::DownloadTime},
@@ -28,7 +28,7 @@ pub(crate) struct ServerContext {
     pub handlers: Handlers,
     pub tasks: OpenTasks,
     /// The newest session that was established. It may have ended.
-    pub latest: Lock<Weak<Session>>,
+    pub latest: Lock<Weak<Connection>>,
     pub(super) event_sink: Weak<dyn EventSink>,
     pub(super) carryover: Lock<Carryover>,
 }
@@ -50,7 +50,7 @@ pub(super) struct Carryover {
 /// Receives a server's notifications and changes of its tools.
 pub(crate) trait EventSink: Send + Sync {
     fn notice(&self, notice: Notice);
-    fn tools_changed(&self, session: &Session);
+    fn tools_changed(&self, session: &Connection);
 }
 
 impl ServerContext {
@@ -90,7 +90,7 @@ impl ServerContext {
         }
     }
 
-    pub fn live_session(&self) -> Option<Arc<Session>> {
+    pub fn live_session(&self) -> Option<Arc<Connection>> {
         self.latest.lock().upgrade().filter(|session| !session.has_ended())
     }
 

@@ -15,7 +15,7 @@ use tokio::{
 };
 
 use super::{
-    Session,
+    Connection,
     pending::{Doubt, LazyReply, Pending, Reply, Role},
 };
 use crate::{
@@ -58,7 +58,7 @@ pub(super) struct Sending<'a> {
 
 /// A request on its way. Dropping it before the reply cancels it.
 pub(super) struct Exchange<'s> {
-    session: &'s Session,
+    session: &'s Connection,
     pub id: u64,
     pub ticket: Ticket,
     /// How the call has ended if this is dropped before its reply.
@@ -69,7 +69,7 @@ pub(super) struct Exchange<'s> {
     reply: Option<oneshot::Receiver<LazyReply>>,
 }
 
-impl Session {
+impl Connection {
     /// The revision that was agreed, or the one that we offer first.
     pub fn revision(&self) -> Revision {
         self.negotiated

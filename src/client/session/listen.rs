@@ -10,7 +10,7 @@ use tokio::{
 use tracing::{debug, warn};
 
 use super::{
-    Session,
+    Connection,
     exchange::Sending,
     pending::{Reply, Role},
     tools::is_unknown_method,
@@ -42,7 +42,7 @@ struct ListenFilter {
     is_reopened: bool,
 }
 
-impl Session {
+impl Connection {
     /// Listens for what the server offers, what the host has subscribed to, and `added`.
     ///
     /// An earlier stream stays open until the new one is, and for good if `added` is refused.

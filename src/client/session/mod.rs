@@ -50,7 +50,7 @@ use crate::{
     util::{buffer_pool, lock::Lock, unwind::CatchPanic},
 };
 
-pub(crate) struct Session {
+pub(crate) struct Connection {
     me: Weak<Self>,
     /// Tells it from the server's other sessions.
     number: u64,
@@ -73,7 +73,7 @@ pub(crate) struct Session {
     ended: SetOnce<Failure>,
 }
 
-impl Session {
+impl Connection {
     pub fn new(server: Arc<ServerContext>) -> Arc<Self> {
         let number = {
             let mut carryover = server.carryover.lock();

@@ -5,7 +5,7 @@ use std::error::Error as _;
 use serde_json::value::RawValue;
 
 use super::{
-    ServerInfo, Session,
+    Connection, ServerInfo,
     exchange::{Sending, failure_of},
     pending::Role,
 };
@@ -34,7 +34,7 @@ pub(super) struct NegotiationError {
 }
 
 /// What came of one opening request.
-enum Answer {
+enum OpeningReply {
     Accepted(Revision, Box<RawValue>),
     /// The server speaks these revisions.
     Supports(Vec<String>),
@@ -83,7 +83,7 @@ impl Openings {
     }
 }
 
-impl Session {
+impl Connection {
     /// Agrees on a revision, and gives the opening to try first next time.
     pub(super) async fn negotiate(
         &self,
@@ -132,21 +132,21 @@ impl Session {
         loop {
             openings.tried.push(offer);
             let (failure, next) = match self.offer(offer, attended).await {
-                Answer::Accepted(revision, json) if offer.is_stateless() => {
+                OpeningReply::Accepted(revision, json) if offer.is_stateless() => {
                     return Ok((offer, revision, json));
                 }
-                Answer::Accepted(_, json) => {
+                OpeningReply::Accepted(_, json) => {
                     return self.settle_handshake(offer, json, &openings, attended).await;
                 }
-                Answer::Supports(supported) => {
+                OpeningReply::Supports(supported) => {
                     may_fall_back = false;
                     (self.no_common_revision(&supported), openings.among(&supported))
                 }
-                Answer::Refused { failure, by_stateless } => {
+                OpeningReply::Refused { failure, by_stateless } => {
                     may_fall_back &= !by_stateless;
                     (failure, openings.after_refusal(!may_fall_back))
                 }
-                Answer::Failed(failure) => {
+                OpeningReply::Failed(failure) => {
                     may_fall_back &= matches!(failure.kind(), FailureKind::Status(_));
                     (failure, None)
                 }
@@ -179,17 +179,17 @@ impl Session {
         }
         if let Some(stateless) = openings.untried(Revision::NEWEST_STATELESS) {
             match self.offer(stateless, attended).await {
-                Answer::Accepted(revision, json) => return Ok((stateless, revision, json)),
-                Answer::Failed(failure) => {
+                OpeningReply::Accepted(revision, json) => return Ok((stateless, revision, json)),
+                OpeningReply::Failed(failure) => {
                     return Err(NegotiationError { failure, may_fall_back: false });
                 }
-                Answer::Supports(_) | Answer::Refused { .. } => {}
+                OpeningReply::Supports(_) | OpeningReply::Refused { .. } => {}
             }
         }
         Ok((offer, offer, json))
     }
 
-    async fn offer(&self, revision: Revision, attended: bool) -> Answer {
+    async fn offer(&self, revision: Revision, attended: bool) -> OpeningReply {
         let method = if revision.is_stateless() { Method::DISCOVER } else { Method::INITIALIZE };
         let mut builder = RequestBuilder::new(method);
         if !revision.is_stateless() {
@@ -200,9 +200,9 @@ impl Session {
         match self.ask(Sending { revision, attended, ..request }).await {
             Ok(result) if revision.is_stateless() => read_discovery(result),
             Ok(result) if json::field::<String>(&result, "protocolVersion").is_some() => {
-                Answer::Accepted(revision, result)
+                OpeningReply::Accepted(revision, result)
             }
-            Ok(_) => Answer::Failed(Failure::new(
+            Ok(_) => OpeningReply::Failed(Failure::new(
                 FailureKind::Malformed,
                 "the server's reply to initialize names no protocolVersion",
             )),
@@ -222,18 +222,18 @@ impl Session {
     }
 }
 
-fn read_discovery(result: Box<RawValue>) -> Answer {
+fn read_discovery(result: Box<RawValue>) -> OpeningReply {
     let Some(supported) = listed(&result, "supportedVersions") else {
         // Some servers of the handshake era answer any method with an empty result.
         let message = "the server's reply to server/discover names no supportedVersions";
-        return Answer::Refused {
+        return OpeningReply::Refused {
             failure: Failure::new(FailureKind::Malformed, message),
             by_stateless: false,
         };
     };
     match supported.iter().filter_map(|name| Revision::named(name)).max() {
-        Some(revision) if revision.is_stateless() => Answer::Accepted(revision, result),
-        _ => Answer::Supports(supported),
+        Some(revision) if revision.is_stateless() => OpeningReply::Accepted(revision, result),
+        _ => OpeningReply::Supports(supported),
     }
 }
 
@@ -258,7 +258,7 @@ fn is_date(text: &str) -> bool {
     text.bytes().map(|byte| if byte.is_ascii_digit() { b'0' } else { byte }).eq(*b"0000-00-00")
 }
 
-fn read_refusal(offer: Revision, failure: Failure) -> Answer {
+fn read_refusal(offer: Revision, failure: Failure) -> OpeningReply {
     let error = failure.source().and_then(|source| source.downcast_ref::<RpcError>());
     let by_stateless = error.is_some_and(RpcError::marks_stateless_server);
     let supported = error.and_then(|error| supported_instead(offer, error));
@@ -270,9 +270,9 @@ fn read_refusal(offer: Revision, failure: Failure) -> Answer {
         _ => false,
     };
     match supported {
-        _ if !is_refusal => Answer::Failed(failure),
-        Some(supported) => Answer::Supports(supported),
-        None => Answer::Refused { failure, by_stateless },
+        _ if !is_refusal => OpeningReply::Failed(failure),
+        Some(supported) => OpeningReply::Supports(supported),
+        None => OpeningReply::Refused { failure, by_stateless },
     }
 }
 

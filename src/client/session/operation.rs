@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use serde_json::value::RawValue;
 
-use super::{Request, Session};
+use super::{Connection, Request};
 use crate::{
     client::error::Error,
     protocol::{LazyRaw, List, LogLevel, Method, Pages, RequestBuilder, Tool},
@@ -26,7 +26,7 @@ pub(crate) trait Operation: Send {
 
     fn run(
         &mut self,
-        session: &Arc<Session>,
+        session: &Arc<Connection>,
         deadline: &mut Deadline,
     ) -> impl Future<Output = Result<Self::Output, Error>> + Send;
 }
@@ -40,7 +40,7 @@ impl Operation for Request {
 
     async fn run(
         &mut self,
-        session: &Arc<Session>,
+        session: &Arc<Connection>,
         deadline: &mut Deadline,
     ) -> Result<Self::Output, Error> {
         let result = session.call(self, deadline).await?;
@@ -57,7 +57,7 @@ pub(crate) struct Listing {
 }
 
 struct Begun {
-    session: Weak<Session>,
+    session: Weak<Connection>,
     tool_changes: u64,
     pages: Pages,
 }
@@ -70,7 +70,7 @@ impl Listing {
 
 /// A whole list, and the session that gave it.
 pub(crate) struct Listed {
-    pub session: Arc<Session>,
+    pub session: Arc<Connection>,
     pub tool_changes: u64,
     pub pages: Pages,
 }
@@ -85,7 +85,7 @@ impl Operation for Listing {
 
     async fn run(
         &mut self,
-        session: &Arc<Session>,
+        session: &Arc<Connection>,
         deadline: &mut Deadline,
     ) -> Result<Self::Output, Error> {
         self.begun.take_if(|begun| begun.session.as_ptr() != Arc::as_ptr(session));
@@ -138,7 +138,11 @@ impl Setting {
 impl Operation for Setting {
     type Output = ();
 
-    async fn run(&mut self, session: &Arc<Session>, deadline: &mut Deadline) -> Result<(), Error> {
+    async fn run(
+        &mut self,
+        session: &Arc<Connection>,
+        deadline: &mut Deadline,
+    ) -> Result<(), Error> {
         match &*self {
             _ if !session.is_stateless() => {
                 _ = session.call(&mut Request::new(self.request()), deadline).await?
@@ -172,7 +176,7 @@ impl Operation for ResolveTool<'_> {
 
     async fn run(
         &mut self,
-        session: &Arc<Session>,
+        session: &Arc<Connection>,
         deadline: &mut Deadline,
     ) -> Result<Option<Tool>, Error> {
         if session.has_stale_tools() {
@@ -186,13 +190,13 @@ impl Operation for ResolveTool<'_> {
 pub(crate) struct AnySession;
 
 impl Operation for AnySession {
-    type Output = Arc<Session>;
+    type Output = Arc<Connection>;
 
     async fn run(
         &mut self,
-        session: &Arc<Session>,
+        session: &Arc<Connection>,
         _: &mut Deadline,
-    ) -> Result<Arc<Session>, Error> {
+    ) -> Result<Arc<Connection>, Error> {
         Ok(session.clone())
     }
 }
@@ -205,7 +209,11 @@ pub(crate) struct Notification {
 impl Operation for Notification {
     type Output = ();
 
-    async fn run(&mut self, session: &Arc<Session>, deadline: &mut Deadline) -> Result<(), Error> {
+    async fn run(
+        &mut self,
+        session: &Arc<Connection>,
+        deadline: &mut Deadline,
+    ) -> Result<(), Error> {
         session.notify(&self.method, &self.params, deadline).await
     }
 }

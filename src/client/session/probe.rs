@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::{Session, exchange::failure_of, pending::Role};
+use super::{Connection, exchange::failure_of, pending::Role};
 use crate::{
     client::error::Delivery,
     policy::{
@@ -20,7 +20,7 @@ use crate::{
 /// Keeps a list that fails at once from being sent in a busy loop.
 const PAUSE_BETWEEN_LISTS: Duration = Duration::from_secs(1);
 
-impl Session {
+impl Connection {
     /// Does what is due in `state`, which holds this session.
     pub fn review<S>(&self, state: &Connected<S>) -> Review {
         let review = self.gate.review(state, || self.server.tasks.count(Some(self.task_form())));

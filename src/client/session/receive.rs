@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use tracing::warn;
 
 use super::{
-    Session, TaskEvent,
+    Connection, TaskEvent,
     pending::{Doubt, Role},
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
     },
 };
 
-impl Recipient for Weak<Session> {
+impl Recipient for Weak<Connection> {
     fn deliver(&self, frame: &[u8]) -> bool {
         self.upgrade().is_some_and(|session| session.receive_frame(frame, None))
     }
@@ -58,7 +58,7 @@ impl Recipient for Weak<Session> {
     }
 }
 
-impl Session {
+impl Connection {
     fn receive_frame(&self, frame: &[u8], stream: Option<&Ticket>) -> bool {
         // The message must still reach its call, which may have run.
         if let Err(failure) = self.server.tap(Direction::Received, frame) {

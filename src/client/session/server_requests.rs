@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 use tracing::debug;
 
-use super::{Session, pending::Doubt};
+use super::{Connection, pending::Doubt};
 use crate::{
     client::handlers::{CallScope, Plan},
     protocol::{RpcError, json, our_id, related_task, response, with_related_task},
@@ -20,7 +20,7 @@ pub(super) const MAX_SENDING_ANSWERS: usize = 32;
 /// Each open request keeps its id.
 const MAX_ID_BYTES: usize = 1024;
 
-impl Session {
+impl Connection {
     /// Starts to answer a request that the server has sent.
     pub(super) fn answer(
         &self,

@@ -7,7 +7,7 @@ use tokio::{sync::mpsc, task::AbortHandle};
 use tracing::debug;
 
 use super::{
-    Operation, Request, ServerContext, Session,
+    Connection, Operation, Request, ServerContext,
     open_tasks::{Entry, TaskEvent},
     pending::Role,
 };
@@ -28,7 +28,7 @@ pub(crate) struct OpenTask {
     pub events: mpsc::Receiver<TaskEvent>,
     sender: mpsc::Sender<TaskEvent>,
     /// `subscriptions/listen` or `tasks/result`, and the session that it is open in.
-    side_request: Option<(Weak<Session>, AbortHandle)>,
+    side_request: Option<(Weak<Connection>, AbortHandle)>,
     pub on_drop: OnDrop,
 }
 
@@ -145,7 +145,7 @@ impl Operation for StartTool<'_> {
     /// The task is opened while the call is still in the session, so that no recycling comes between.
     async fn run(
         &mut self,
-        session: &Arc<Session>,
+        session: &Arc<Connection>,
         deadline: &mut Deadline,
     ) -> Result<Started, Error> {
         let result = self.0.run(session, deadline).await?;
@@ -165,7 +165,7 @@ impl Operation for StartTool<'_> {
     }
 }
 
-impl Session {
+impl Connection {
     pub fn task_form(&self) -> TaskForm {
         if self.is_stateless() { TaskForm::Extension } else { TaskForm::Core }
     }

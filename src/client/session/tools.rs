@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 use tracing::{debug, warn};
 
 use super::{
-    Session,
+    Connection,
     exchange::Sending,
     pending::{Reply, Role},
 };
@@ -51,7 +51,7 @@ impl ToolList {
     }
 }
 
-impl Session {
+impl Connection {
     pub fn tools(&self) -> Arc<[Tool]> {
         self.tool_list.lock().tools.clone()
     }

@@ -5,7 +5,7 @@ use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 use serde_json::value::RawValue;
 use tokio::time::sleep;
 
-use super::{Session, pending::Doubt};
+use super::{Connection, pending::Doubt};
 use crate::{
     policy::{Failure, FailureKind},
     protocol::{Message, Outcome, Outline, RpcError, Salvaged, read_frame},
@@ -17,7 +17,7 @@ const WAIT_FOR_CLEAN_REPLY: Duration = Duration::from_millis(100);
 /// We never send these, so they cannot come from a log of what the server has received.
 const SERVER_METHODS: [&str; 3] = ["sampling/createMessage", "elicitation/create", "roots/list"];
 
-impl Session {
+impl Connection {
     pub(super) fn on_oversized(&self, outline: Outline) {
         let limit = self.server.settings().max_message_bytes;
         let problem = format!(

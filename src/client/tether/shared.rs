@@ -14,7 +14,7 @@ use crate::{
         endpoint::{Endpoint, LaunchLimiter, Prepared, Route},
         error::Error,
         events::{Broadcast, Event, Events},
-        session::{EventSink, Session},
+        session::{Connection, EventSink},
     },
     policy::{
         Failure,
@@ -127,7 +127,7 @@ impl Route for Shared {
         &self.endpoint
     }
 
-    fn look(&self, waiter: &mut Waiter) -> Option<Result<Arc<Session>, Error>> {
+    fn look(&self, waiter: &mut Waiter) -> Option<Result<Arc<Connection>, Error>> {
         let mut state = self.state.lock();
         match state.decide(waiter) {
             Decision::Go => state.session().cloned().map(Ok),
@@ -158,7 +158,7 @@ impl EventSink for Shared {
         self.publisher.lock().send(&Event::Notice(notice));
     }
 
-    fn tools_changed(&self, session: &Session) {
+    fn tools_changed(&self, session: &Connection) {
         let mut publisher = self.publisher.lock();
         let mut state = self.state.lock();
         let is_live = state.session().is_some_and(|live| std::ptr::eq(&**live, session));

@@ -6,7 +6,7 @@ use crate::{
     client::{
         error::{Error, ErrorKind},
         events::Event,
-        session::{ServerInfo, Session},
+        session::{Connection, ServerInfo},
     },
     policy::{
         Failure,
@@ -33,7 +33,7 @@ pub(super) struct SharedState {
 
 /// What callers need to know of the state that the task holds.
 pub(super) enum Availability {
-    Session(Arc<Session>),
+    Session(Arc<Connection>),
     NoSession(Access),
 }
 
@@ -57,7 +57,7 @@ impl SharedState {
         }
     }
 
-    pub fn session(&self) -> Option<&Arc<Session>> {
+    pub fn session(&self) -> Option<&Arc<Connection>> {
         match &self.availability {
             Availability::Session(session) => Some(session),
             _ => None,

@@ -19,7 +19,7 @@ use crate::{
         },
         error::{Error, ErrorKind},
         server::Server,
-        session::{Operation, Session},
+        session::{Connection, Operation},
     },
     policy::{
         Failure, FailureKind, Policy,
@@ -54,8 +54,8 @@ fn tether() -> Arc<Shared> {
     Shared::new(Prepared::new(&server).unwrap(), None, state, None)
 }
 
-fn connect(shared: &Shared) -> Arc<Session> {
-    let session = Session::new(shared.endpoint.parts.server.clone());
+fn connect(shared: &Shared) -> Arc<Connection> {
+    let session = Connection::new(shared.endpoint.parts.server.clone());
     shared.publish(Status::new(State::Connected, now()), Availability::Session(session.clone()));
     session
 }
@@ -64,13 +64,13 @@ fn connect(shared: &Shared) -> Arc<Session> {
 struct Occupy(Arc<AtomicUsize>);
 
 impl Operation for Occupy {
-    type Output = Arc<Session>;
+    type Output = Arc<Connection>;
 
     async fn run(
         &mut self,
-        session: &Arc<Session>,
+        session: &Arc<Connection>,
         _: &mut Deadline,
-    ) -> Result<Arc<Session>, Error> {
+    ) -> Result<Arc<Connection>, Error> {
         assert!(self.0.fetch_add(1, SeqCst) < 2, "more calls run than are allowed");
         self.0.fetch_sub(1, SeqCst);
         Ok(session.clone())
@@ -80,7 +80,7 @@ impl Operation for Occupy {
 fn calls(
     shared: &Arc<Shared>,
     count: usize,
-) -> Vec<thread::JoinHandle<Result<Arc<Session>, Error>>> {
+) -> Vec<thread::JoinHandle<Result<Arc<Connection>, Error>>> {
     let running = Arc::new(AtomicUsize::new(0));
     let call = |_| {
         let (shared, occupy) = (shared.clone(), Occupy(running.clone()));
@@ -158,7 +158,7 @@ fn calls_that_race_with_a_wake_all_reach_the_session_within_their_limit() {
     });
 }
 
-fn suspect(session: &Session) {
+fn suspect(session: &Connection) {
     session.gate.report(|liveness| liveness.call_sent(now()));
     assert!(session.gate.call_ended(CallEnd::TimedOut));
 }

@@ -36,7 +36,7 @@ use super::{
     message::{Frame, Id, MAX_MESSAGE_BYTES, Message, Reply, failed, malformed, too_large},
     outbox::Outbox,
     parse::parse,
-    session::{Session, Shared},
+    session::{HostSession, Shared},
 };
 use crate::protocol::RpcError;
 
@@ -48,9 +48,9 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 ///
 /// It limits sessions, requests and bodies. Limits on connections are for the HTTP server around it.
 #[derive(Clone)]
-pub struct GatewayService(Arc<Endpoint>);
+pub struct GatewayService(Arc<HttpGateway>);
 
-struct Endpoint {
+struct HttpGateway {
     shared: Arc<Shared>,
     access: Access,
     sessions: Arc<Sessions>,
@@ -59,11 +59,11 @@ struct Endpoint {
 /// A request that is not taken, with the id that it had.
 struct Refusal(StatusCode, Reply);
 
-type Answer = Result<Response<GatewayBody>, Refusal>;
+type Handled = Result<Response<GatewayBody>, Refusal>;
 
 impl GatewayService {
     pub(super) fn new(shared: Arc<Shared>, access: Access) -> Self {
-        Self(Arc::new(Endpoint { sessions: Sessions::start(&shared.pool), shared, access }))
+        Self(Arc::new(HttpGateway { sessions: Sessions::start(&shared.pool), shared, access }))
     }
 }
 
@@ -87,8 +87,8 @@ where
     }
 }
 
-impl Endpoint {
-    async fn answer<B>(&self, request: Request<B>) -> Answer
+impl HttpGateway {
+    async fn answer<B>(&self, request: Request<B>) -> Handled
     where
         B: Body<Error: Into<Box<dyn Error + Send + Sync>>>,
     {
@@ -110,7 +110,7 @@ impl Endpoint {
                     |error| Refusal::of(StatusCode::BAD_REQUEST, error).for_id(&request.id);
                 headers::check_stateless(&headers, request).map_err(refused)?;
                 request.headers = Some(Box::new(take(&mut headers)));
-                Session::new(self.shared.clone(), only, None)
+                HostSession::new(self.shared.clone(), only, None)
             }
             Frame::One(Message::Request(request)) if request.method == "initialize" => {
                 let id = request.id.clone();
@@ -151,7 +151,7 @@ impl Endpoint {
         Ok(only)
     }
 
-    fn answer_without_body(&self, request: &Parts, only: &Option<Arc<str>>) -> Answer {
+    fn answer_without_body(&self, request: &Parts, only: &Option<Arc<str>>) -> Handled {
         let Parts { method, headers, .. } = request;
         match (method, headers::text(headers, &SESSION_ID)) {
             (&Method::GET, Some(_)) => Ok(response::session_stream(self.session(headers, only)?)),
@@ -185,8 +185,8 @@ impl Endpoint {
     }
 
     /// A session lasts only if its handshake succeeds.
-    async fn initialize(&self, frame: Frame<Message>, only: Option<Arc<str>>) -> Answer {
-        let session = Session::new(self.shared.clone(), only, Some(MAX_OPEN_REQUESTS));
+    async fn initialize(&self, frame: Frame<Message>, only: Option<Arc<str>>) -> Handled {
+        let session = HostSession::new(self.shared.clone(), only, Some(MAX_OPEN_REQUESTS));
         let busy = |error| Refusal::of(StatusCode::SERVICE_UNAVAILABLE, error);
         let full = || busy(failed(format!("the gateway already has {MAX_SESSIONS} sessions")));
         let id = self.sessions.insert(session.clone()).await.ok_or_else(full)?;
@@ -216,7 +216,7 @@ impl Endpoint {
         &self,
         headers: &HeaderMap,
         only: &Option<Arc<str>>,
-    ) -> Result<Arc<Session>, Refusal> {
+    ) -> Result<Arc<HostSession>, Refusal> {
         headers::check_revision(headers)
             .map_err(|error| Refusal::of(StatusCode::BAD_REQUEST, error))?;
         let id = headers::text(headers, &SESSION_ID).ok_or_else(|| {

@@ -25,7 +25,7 @@ use crate::{
     gateway::{
         message::{Frame, Reply},
         outbox::{Outbox, Reader},
-        session::{Replies, Session},
+        session::{HostSession, Replies},
     },
     protocol::RpcError,
 };
@@ -46,7 +46,7 @@ struct Events {
     /// The request that it answers, and its outbox.
     request: Option<(AbortHandle, Arc<Outbox>)>,
     /// A session that is in use does not expire.
-    _session: Arc<Session>,
+    _session: Arc<HostSession>,
 }
 
 pub(super) fn empty(status: StatusCode) -> Response<GatewayBody> {
@@ -71,14 +71,14 @@ pub(super) fn json(
 }
 
 /// The stream for what belongs to none of a session's requests.
-pub(super) fn session_stream(session: Arc<Session>) -> Response<GatewayBody> {
+pub(super) fn session_stream(session: Arc<HostSession>) -> Response<GatewayBody> {
     // Some clients wait for the first bytes of the body before they report the response.
     event_stream(Some(comment()), session.peer.outbox.reader(), None, session)
 }
 
 /// Answers with JSON if the replies come first and soon. Otherwise they end a stream of events.
 pub(super) async fn reply(
-    session: Arc<Session>,
+    session: Arc<HostSession>,
     mut replies: Replies,
     outbox: Arc<Outbox>,
     takes_events: bool,
@@ -134,7 +134,7 @@ fn event_stream(
     next: Option<Bytes>,
     messages: Reader,
     request: Option<(AbortHandle, Arc<Outbox>)>,
-    session: Arc<Session>,
+    session: Arc<HostSession>,
 ) -> Response<GatewayBody> {
     let events =
         Events { messages, keepalive: Box::pin(sleep(KEEPALIVE)), request, _session: session };

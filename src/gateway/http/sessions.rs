@@ -9,7 +9,7 @@ use std::{
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    gateway::{pool::Pool, session::Session},
+    gateway::{pool::Pool, session::HostSession},
     util::{lock::Lock, random::random_token},
 };
 
@@ -28,7 +28,7 @@ const SWEEP_EVERY: Duration = Duration::from_secs(10);
 pub(super) struct Sessions(Lock<HashMap<String, Entry>>);
 
 struct Entry {
-    session: Arc<Session>,
+    session: Arc<HostSession>,
     used_at: Instant,
 }
 
@@ -66,7 +66,7 @@ impl Sessions {
     }
 
     /// The new session's id, or `None` if there is no room.
-    pub async fn insert(&self, session: Arc<Session>) -> Option<String> {
+    pub async fn insert(&self, session: Arc<HostSession>) -> Option<String> {
         let (count, pool) = (self.0.lock().len(), &session.shared.pool);
         if count >= MAX_SESSIONS || !pool.has_room_for(session.view.only.as_deref()) {
             self.expire(UNUSED_GRACE);
@@ -82,7 +82,7 @@ impl Sessions {
     }
 
     /// A session exists only at the endpoint where it began.
-    pub fn get(&self, id: &str, only: Option<&str>) -> Option<Arc<Session>> {
+    pub fn get(&self, id: &str, only: Option<&str>) -> Option<Arc<HostSession>> {
         let mut sessions = self.0.lock();
         let entry = sessions.get_mut(id).filter(|it| it.session.view.only.as_deref() == only)?;
         entry.used_at = Instant::now();
