@@ -19,13 +19,14 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 
-use $crate::{endpoint::{Reference, perform},
-    error::Error,
+use $crate::{
+    client::endpoint::{Reference, perform},
+    client::error::Error,
+    client::session::{CallOptions, Notification, Request, Setting},
     protocol::{
         Completion, List, LogLevel, Method, Prompt, PromptResult, RequestBuilder, Resource,
         ResourceResult, ResourceTemplate, Tool, ToolResult, object_of,
     },
-    session::{CallOptions, Notification, Request, Setting},
 };
 
 $(#[$doc])*
