@@ -57,6 +57,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 fn connect(mut state: Connecting, address: SocketAddr) -> Result<Connected<OtherClient>, Failure> {
     loop {
         println!("{}, attempt {}", state.status(), state.status().attempt());
+        thread::sleep(state.starts_at().saturating_duration_since(Instant::now()));
         state = match OtherClient::connect(address) {
             Ok(client) => return Ok(state.established(client, Instant::now())),
             Err(error) => wait(state.failed(failure(error), Instant::now(), &mut rand::rng()))?,

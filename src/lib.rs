@@ -60,6 +60,8 @@ mod transports;
 #[cfg(feature = "tower")]
 pub use fleet::service::ToolCall;
 pub use policy::{Failure, FailureKind, Policy};
+/// The version of `rand` whose `Rng` the transitions of the [`states`] take.
+pub use rand;
 pub use states::{State, Status};
 #[cfg(feature = "oauth")]
 pub use transports::auth;
@@ -70,7 +72,7 @@ pub use transports::stdio::Launch;
 #[cfg(feature = "runtime")]
 pub use {
     client::{
-        endpoint::{Due, Endpoint, Next, Reference, Session, TaskStatus},
+        endpoint::{AnyState, Due, Endpoint, Next, Reference, Session, SessionHandle, TaskStatus},
         error::{Delivery, Error, ErrorKind},
         events::{Event, Events},
         handlers::{Approval, Cancellation, Direction, PendingCall, ServerRequest},

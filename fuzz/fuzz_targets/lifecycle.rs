@@ -47,6 +47,7 @@ fn event(script: &mut impl Iterator<Item = u8>) -> Option<Event> {
             let retry_after = Some(duration(script.next()?));
             Event::Fail(Fault { kind, retry_after, draw: draw(script.next()?) })
         }
+        b'e' => Event::Early,
         b'a' => Event::Answer,
         b'r' => Event::Reconnect,
         b'i' => Event::Recycle,

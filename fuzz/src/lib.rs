@@ -1,7 +1,9 @@
-//! What the fuzz targets share: ways to read their input, and the contract of `tests/states`.
+//! What the fuzz targets share: ways to read their input, and the judges that the tests have too.
 
 #[path = "../../tests/states/contract.rs"]
 pub mod contract;
+#[path = "../../tests/tether/hostile.rs"]
+pub mod hostile;
 #[path = "../../tests/states/kinds.rs"]
 pub mod kinds;
 #[path = "../../tests/states/machine.rs"]

@@ -1,4 +1,4 @@
-//! Which call has caused a server's question? The answer is certain, or there is none.
+//! Which call has caused a server request? We name one only if nothing else can have.
 
 use std::collections::BTreeSet;
 

@@ -35,7 +35,7 @@ pub fn classify(failure: &Failure, phase: Phase) -> Class {
         WebPage if phase == Phase::FirstContact => Class::Permanent,
         InvalidSettings | CommandUnusable | DirectoryUnusable | NodeAbiMismatch | Malware
         | CertificateRejected | CertificateFiles | NoCommonRevision | RedirectRefused
-        | ForeignEndpoint => Class::Permanent,
+        | ForeignEndpoint | Shutdown => Class::Permanent,
         Status(_) | WebPage | Exited | Closed | Unreachable | Dns | Timeout | SessionExpired
         | MessageTooLarge | Malformed | Rejected | EndpointFile | Other => Class::Transient,
     }

@@ -55,6 +55,8 @@ pub enum FailureKind {
     RedirectRefused,
     /// A legacy server named an endpoint on another origin.
     ForeignEndpoint,
+    /// The host has shut the endpoint down.
+    Shutdown,
 
     /// The server answered with this HTTP status.
     Status(u16),

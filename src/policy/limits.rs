@@ -55,7 +55,7 @@ impl Policy {
         }
     }
 
-    /// The first wait after a failure. Default: 1 s.
+    /// The first wait after a failure. After a burst of ten, launches are this far apart. Default: 1 s.
     pub fn initial_backoff(self, wait: Duration) -> Self {
         Self { initial_backoff: wait.clamp(SHORTEST_WAIT, LONGEST), ..self }
     }

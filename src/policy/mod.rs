@@ -1,12 +1,23 @@
-//! The retry budget, the backoff and the classes of failure.
+//! The rules of supervision, as pure values: events and the time go in, and decisions come out.
 //!
-//! Nothing here does I/O, reads a clock or draws its own random numbers.
+//! A [`Policy`] holds the numbers. The [states](crate::states) use the [`Budget`], the [`Backoff`] and
+//! a rate limit to schedule attempts, and [`classify`] to tell which [`Failure`] is worth a retry.
+//! [`Liveness`] tells a hung server from a busy one.
+//!
+//! The other rules are private, and follow a call on its way. `admission` says whether it goes out,
+//! waits or fails, `delivery` whether it may have run and is sent again, `task` how its task is
+//! polled, and `attribution` which server request it caused. `precedence` orders the host's
+//! commands, and `checks` holds the properties of them all.
+//!
+//! Nothing here does I/O, reads a clock or has a random number generator of its own.
 
 mod backoff;
 mod budget;
 mod classify;
 mod failure;
 mod limits;
+pub(crate) mod liveness;
+mod rate_limit;
 pub(crate) mod recycle_reason;
 
 #[cfg(any(test, feature = "runtime"))]
@@ -21,9 +32,6 @@ pub(crate) mod delivery;
 #[cfg(any(test, feature = "runtime"))]
 #[cfg_attr(not(feature = "http"), allow(dead_code))]
 pub(crate) mod download;
-#[cfg(any(test, feature = "runtime"))]
-#[cfg_attr(not(feature = "http"), allow(dead_code))]
-pub(crate) mod liveness;
 #[cfg(any(test, feature = "runtime"))]
 #[cfg_attr(not(feature = "http"), allow(dead_code))]
 pub(crate) mod precedence;
@@ -41,4 +49,6 @@ pub use classify::{Class, Phase, classify};
 pub use failure::{Failure, FailureKind};
 pub use limits::Policy;
 pub(crate) use limits::{LONGEST, after};
+pub use liveness::{AfterProbe, CallEnd, Liveness, Probe, ProbeEnd};
+pub(crate) use rate_limit::RateLimit;
 pub(crate) use recycle_reason::RecycleReason;

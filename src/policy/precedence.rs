@@ -1,6 +1,4 @@
-//! Which of stop, loss, reconnect, recycling, a call and a timer wins when several are due.
-
-use crate::policy::RecycleReason;
+//! Which of stop, loss, reconnect, a call and a timer wins when several are due.
 
 /// What the host has asked for, and not yet been given.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -11,49 +9,27 @@ pub(crate) struct Commands {
     pub wake: bool,
 }
 
-/// The way out of `Connected`.
+/// The transition to make next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Transition<F> {
+pub(crate) enum Action {
     Stop,
-    Loss(F),
+    /// The one that the state itself has found due.
+    Advance,
     Reconnect,
-    Recycle(RecycleReason),
-}
-
-/// What ends a wait between two attempts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum WakeReason {
-    Stop,
-    Reconnect,
-    Call,
-    Timer,
+    Wake,
 }
 
 impl Commands {
-    /// A loss comes before a request to reconnect, so that asking cannot spare a server its budget.
-    pub fn in_session<F>(
-        self,
-        loss: Option<F>,
-        recycle: Option<RecycleReason>,
-    ) -> Option<Transition<F>> {
-        (self.stop.then_some(Transition::Stop))
-            .or(loss.map(Transition::Loss))
-            .or(self.reconnect.then_some(Transition::Reconnect))
-            .or(recycle.map(Transition::Recycle))
-    }
-
-    /// Uses up a call's request, which a parked server may refuse.
-    pub fn between_sessions(&mut self, timer_is_due: bool) -> Option<WakeReason> {
+    /// A loss comes before a request to reconnect, so that the host hears of it and pays for it.
+    ///
+    /// It uses up a call's request, which a parked server may refuse.
+    pub fn next(&mut self, is_lost: bool, is_due: bool) -> Option<Action> {
         let is_called = std::mem::take(&mut self.wake);
-        (self.stop.then_some(WakeReason::Stop))
-            .or(self.reconnect.then_some(WakeReason::Reconnect))
-            .or(is_called.then_some(WakeReason::Call))
-            .or(timer_is_due.then_some(WakeReason::Timer))
-    }
-
-    /// Takes a request to reconnect, which `Connecting` keeps from then on.
-    pub fn take_during_attempt(&mut self) -> Self {
-        Self { reconnect: std::mem::take(&mut self.reconnect), ..*self }
+        (self.stop.then_some(Action::Stop))
+            .or(is_lost.then_some(Action::Advance))
+            .or(self.reconnect.then_some(Action::Reconnect))
+            .or(is_called.then_some(Action::Wake))
+            .or(is_due.then_some(Action::Advance))
     }
 
     /// An attempt serves every request that came before it. Only a stop stays.

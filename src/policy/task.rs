@@ -2,6 +2,11 @@
 
 use std::time::Duration;
 
+use super::{
+    Class, Phase, classify,
+    delivery::{Cause, FailedSending, is_bad_reply},
+};
+
 /// Polling faster would be load, whatever the server suggests.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
 /// A person is waiting for the result, however long the server would have us stay away.
@@ -25,7 +30,7 @@ pub(crate) enum TaskForm {
 pub enum TaskState {
     /// It is running.
     Working,
-    /// It waits for the answer to a question.
+    /// It waits for the answer to a request of the server.
     InputRequired,
     /// It has a result.
     Completed,
@@ -39,10 +44,10 @@ pub enum TaskState {
 pub(crate) enum Step {
     /// Poll after this wait, or take a notification that comes sooner.
     Poll(Duration),
-    /// Answer the questions that the status holds, then poll.
+    /// Answer the input requests that the status holds, then poll.
     Answer(Duration),
-    /// Keep `tasks/result` open, which carries the questions, and go on polling.
-    AwaitQuestions(Duration),
+    /// Keep `tasks/result` open, which carries the server's requests, and go on polling.
+    AwaitRequests(Duration),
     /// The task has ended, and `tasks/result` has its outcome.
     FetchOutcome,
     /// The task has ended, and the status holds its outcome.
@@ -61,6 +66,25 @@ pub(crate) enum Miss {
     Refused,
     /// The task is unknown, or no later request can fare better.
     Final,
+}
+
+impl Miss {
+    /// Every request about a task is safe to repeat, so all that counts is whether that can help.
+    pub fn of(sending: FailedSending<'_>) -> Self {
+        let has_no_session = sending.session_ended && !sending.spans_sessions;
+        match sending.cause {
+            _ if has_no_session || sending.time_left.is_zero() => Self::Final,
+            Cause::Refused => Self::Refused,
+            Cause::TimedOut => Self::Unreachable(None),
+            Cause::Connection(failure) | Cause::Parked(failure)
+                if classify(failure, Phase::Session) == Class::Transient
+                    && !is_bad_reply(failure) =>
+            {
+                Self::Unreachable(failure.retry_after())
+            }
+            _ => Self::Final,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,7 +117,7 @@ impl Polling {
         match (state, self.form) {
             (TaskState::Working, _) => Step::Poll(self.interval),
             (TaskState::InputRequired, TaskForm::Extension) => Step::Answer(self.interval),
-            (TaskState::InputRequired, TaskForm::Core) => Step::AwaitQuestions(self.interval),
+            (TaskState::InputRequired, TaskForm::Core) => Step::AwaitRequests(self.interval),
             (TaskState::Cancelled, _) => Step::Cancelled,
             _ if has_outcome => Step::TakeOutcome,
             (_, TaskForm::Core) => Step::FetchOutcome,

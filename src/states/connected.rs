@@ -3,10 +3,10 @@ use std::time::{Duration, Instant};
 use rand::Rng;
 
 use super::{
-    Connecting, Degraded, Parked, Proof, RecycleReason, Recycled, Setback, State, Status, Stopped,
-    connecting::Trigger, retry_state::RetryState,
+    Connecting, Health, RecycleReason, Recycled, Setback, State, Status, Stopped,
+    retry_state::{RetryState, Trigger},
 };
-use crate::policy::{Class, Failure, Phase, after, classify, jittered};
+use crate::policy::{Failure, after};
 
 /// An idle session should earn its budget back long before its first keepalive.
 const PROOF_WITHIN: Duration = Duration::from_secs(30);
@@ -15,23 +15,24 @@ const PROOF_WITHIN: Duration = Duration::from_secs(30);
 #[derive(Debug)]
 #[must_use = "a dropped state ends the lifecycle"]
 pub struct Connected<S> {
-    retry_state: RetryState,
+    pub(super) retry_state: RetryState,
     since: Instant,
     session: S,
-    /// Also the auth grace: one proof pays for one auth failure, which ends the session.
-    pub(crate) proof: Proof,
+    proven: bool,
+    /// Set for the session of an `Endpoint`, whose own report counts in place of the host's word.
+    pub(crate) health: Option<Health>,
 }
 
 impl<S> Connected<S> {
     pub(super) fn begin(
         mut retry_state: RetryState,
         session: S,
-        proof: Proof,
+        health: Option<Health>,
         now: Instant,
     ) -> Self {
         retry_state.sessions += 1;
         retry_state.publishes_tools = true;
-        Self { retry_state, since: now, session, proof }
+        Self { retry_state, since: now, session, proven: false, health }
     }
 
     /// The live session.
@@ -52,7 +53,7 @@ impl<S> Connected<S> {
     /// When to probe, given when a call or a probe was last answered in this session.
     pub fn probe_at(&self, last_answer: Option<Instant>) -> Instant {
         let interval = self.retry_state.policy.keepalive_interval;
-        let wait = if self.proof.is_given() { interval } else { interval.min(PROOF_WITHIN) };
+        let wait = if self.is_proven() { interval } else { interval.min(PROOF_WITHIN) };
         after(self.within_session(last_answer), wait)
     }
 
@@ -71,38 +72,27 @@ impl<S> Connected<S> {
         self.retry_state.policy.max_lifetime.map(|limit| after(self.since, limit * 2))
     }
 
-    /// A call or a probe was answered. This alone restores the budget, the backoff and the grace.
+    /// A call or a probe was answered. This alone restores the budget and the backoff.
+    ///
+    /// It has no effect on the session of an `Endpoint`, which only the server's own answer proves.
     pub fn prove(self) -> Self {
-        self.proof.give();
-        self
+        Self { proven: true, ..self }
     }
 
     /// The session is over.
     pub fn lost(self, failure: Failure, now: Instant, rng: &mut impl Rng) -> (Setback, S) {
-        let ((mut retry_state, proven), session) = (self.retry_state(), self.session);
-        let wait = match (classify(&failure, Phase::Session), proven) {
-            (Class::Transient, true) => Some(Duration::ZERO),
-            (Class::Transient, false) => charge(&mut retry_state, rng),
-            (Class::Auth, true) => Some(jittered(retry_state.initial_backoff(), rng)),
-            (Class::Auth, false) | (Class::Permanent, _) => None,
-        };
-        let setback = match wait {
-            Some(wait) => {
-                Setback::Degraded(Degraded::begin(retry_state, failure, wait, false, now))
-            }
-            None => Setback::Parked(Parked::begin(retry_state, failure, false, now, rng)),
-        };
-        (setback, session)
+        let is_proven = self.is_proven();
+        (Setback::after_loss(self.retry_state, is_proven, failure, now, rng), self.session)
     }
 
     /// The host asks for a new session. It costs no budget.
     pub fn reconnect(self, now: Instant) -> (Connecting, S) {
-        (Connecting::begin(self.retry_state().0, Trigger::Request, now), self.session)
+        (Connecting::begin(self.restored(), Trigger::Request, now), self.session)
     }
 
     /// A limit has passed, and no call is in flight. It costs no budget.
     pub fn recycle(self, reason: RecycleReason, now: Instant) -> (Recycled, S) {
-        (Recycled::begin(self.retry_state().0, reason, now), self.session)
+        (Recycled::begin(self.restored(), reason, now), self.session)
     }
 
     /// Shuts down.
@@ -112,30 +102,27 @@ impl<S> Connected<S> {
     }
 
     /// This state, as plain data.
+    ///
+    /// Once the session of an `Endpoint` is gone, it says `Degraded` and gives the failure, even
+    /// though the host has not left this state yet.
     pub fn status(&self) -> Status {
-        let (retry_state, proven) = self.retry_state();
-        Status { proven, ..retry_state.status(State::Connected, self.since) }
+        let status = self.restored().status(State::Connected, self.since);
+        match self.health.as_ref().and_then(Health::loss) {
+            Some(loss) => Status { state: State::Degraded, ..status.because(loss.clone()) },
+            None => Status { proven: self.is_proven(), ..status },
+        }
     }
 
-    /// The budget and backoff as a proof leaves them, and whether there is one.
-    fn retry_state(&self) -> (RetryState, bool) {
-        let (mut retry_state, proven) = (self.retry_state.clone(), self.proof.is_given());
-        if proven {
-            retry_state.reset_budget(retry_state.policy.max_reconnects);
-            retry_state.attempts = 0;
-        }
-        (retry_state, proven)
+    fn is_proven(&self) -> bool {
+        self.health.as_ref().map_or(self.proven, Health::is_proven)
+    }
+
+    fn restored(&self) -> RetryState {
+        self.retry_state.clone().after_session(self.is_proven())
     }
 
     /// What happened in an earlier session does not count against this one.
     fn within_session(&self, at: Option<Instant>) -> Instant {
         at.map_or(self.since, |at| at.max(self.since))
     }
-}
-
-/// Pays for an unproven session, and gives the wait. The first such loss is retried at once.
-fn charge(retry_state: &mut RetryState, rng: &mut impl Rng) -> Option<Duration> {
-    let was_full = retry_state.budget.is_full();
-    let affordable = retry_state.budget.charge();
-    affordable.then(|| if was_full { Duration::ZERO } else { retry_state.backoff.advance(rng) })
 }

@@ -1,127 +1,113 @@
-use std::time::Instant;
+use std::{any::Any, panic::AssertUnwindSafe, time::Instant};
 
 use rand::Rng;
 
 use super::{
-    Connected, Degraded, Parked, Proof, Setback, State, Status, Stopped, retry_state::RetryState,
+    Connected, Health, Setback, State, Status, Stopped,
+    retry_state::{RetryState, Trigger},
 };
-use crate::policy::{Class, Failure, Phase, Policy, after, classify};
+use crate::policy::{Failure, Phase, Policy, after};
 
-/// One attempt is under way: launch or dial, negotiate, list the tools.
+/// One attempt: launch or dial, negotiate, list the tools.
 #[derive(Debug)]
 #[must_use = "a dropped state ends the lifecycle"]
 pub struct Connecting {
-    retry_state: RetryState,
-    since: Instant,
-    starts_at: Instant,
-    trigger: Trigger,
+    pub(super) retry_state: RetryState,
+    pub(super) since: Instant,
+    pub(super) starts_at: Instant,
+    pub(super) trigger: Trigger,
     /// The host asked to reconnect after this attempt had started.
-    request_kept: bool,
-    from_parked: bool,
-}
-
-/// What began an attempt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Trigger {
-    /// The host started the server, or called it.
-    Need,
-    /// The host asked to reconnect.
-    Request,
-    Timer,
-}
-
-impl Trigger {
-    pub fn timer_unless(request_kept: bool) -> Self {
-        if request_kept { Self::Request } else { Self::Timer }
-    }
+    pub(super) request_kept: bool,
+    /// The I/O that an `Endpoint` has started for it. The state owns it, and not a future, so that
+    /// waiting for it is cancel safe and dropping the state ends it.
+    #[cfg_attr(not(feature = "runtime"), allow(dead_code))]
+    pub(crate) under_way: AssertUnwindSafe<Option<Box<dyn Any + Send + Sync>>>,
 }
 
 impl Connecting {
     /// The first attempt to reach a server.
     pub fn new(policy: Policy, now: Instant) -> Self {
-        Self::begin(RetryState::new(policy), Trigger::Need, now)
+        Self::begin(RetryState::new(policy), Trigger::Timer, now)
     }
 
+    /// Every way into this state.
     pub(super) fn begin(mut retry_state: RetryState, trigger: Trigger, now: Instant) -> Self {
-        let mut starts_at = now;
-        if trigger == Trigger::Request {
-            starts_at = now.max(retry_state.next_request_at.unwrap_or(now));
-            retry_state.next_request_at = Some(after(starts_at, retry_state.initial_backoff()));
+        let request_kept = retry_state.wait.is_some_and(|wait| wait.request_kept);
+        let trigger =
+            if request_kept && trigger == Trigger::Timer { Trigger::Request } else { trigger };
+        // A parked server that has never connected gets its whole initial budget back. Any other
+        // gets this one attempt.
+        if retry_state.is_parked() {
+            let initial = retry_state.policy.max_initial_retries;
+            retry_state.reset_budget(if retry_state.has_connected() { 0 } else { initial });
         }
         retry_state.attempts = retry_state.attempts.saturating_add(1);
         Self {
+            starts_at: retry_state.start_of(trigger, now),
             retry_state,
             since: now,
-            starts_at,
             trigger,
             request_kept: false,
-            from_parked: false,
+            under_way: AssertUnwindSafe(None),
         }
-    }
-
-    pub(super) fn begin_from_parked(
-        retry_state: RetryState,
-        trigger: Trigger,
-        now: Instant,
-    ) -> Self {
-        Self { from_parked: true, ..Self::begin(retry_state, trigger, now) }
     }
 
     /// Whether the server was parked just before. A call then waits for this one attempt only.
     pub fn wakes_parked_server(&self) -> bool {
-        self.from_parked
+        self.retry_state.is_parked()
     }
 
-    /// When to start. Attempts that the host asks for are one initial backoff apart.
+    /// When to start. A host that does its own I/O must wait for it.
+    ///
+    /// It is later than the transition if that was made before its time, if the host has just asked
+    /// for another attempt, or if the server is launched too often.
     pub fn starts_at(&self) -> Instant {
         self.starts_at
     }
 
     /// Whether the host caused this attempt, so that a person may be asked to log in.
     pub fn is_attended(&self) -> bool {
-        self.trigger != Trigger::Timer
+        self.trigger != Trigger::Timer || !self.retry_state.launches.has_launched()
     }
 
     /// The phase in which a failure of this attempt is classified.
     pub fn phase(&self) -> Phase {
-        if self.retry_state.has_connected() { Phase::Reconnect } else { Phase::FirstContact }
+        self.retry_state.phase()
     }
 
-    /// The host asks to reconnect. An attempt that has not started yet uses the request up.
-    /// Otherwise it is kept, and used only if the attempt fails.
+    /// The host asks to reconnect. An attempt that has not started yet then skips its wait.
+    /// Otherwise the request is kept, and used only if the attempt fails.
     pub fn request_reconnect(mut self, now: Instant) -> Self {
-        self.request_kept |= now >= self.starts_at;
+        if now < self.starts_at {
+            self.trigger = Trigger::Request;
+            self.starts_at = self.retry_state.start_of(self.trigger, now);
+        } else {
+            self.request_kept = true;
+        }
         self
     }
 
     /// The attempt succeeded. That proves nothing: only a first connection gets a new budget.
     pub fn established<S>(self, session: S, now: Instant) -> Connected<S> {
-        self.established_with(session, Proof::default(), now)
+        self.established_with(session, None, now)
     }
 
     pub(crate) fn established_with<S>(
         self,
         session: S,
-        proof: Proof,
+        health: Option<Health>,
         now: Instant,
     ) -> Connected<S> {
-        let mut retry_state = self.retry_state;
+        let mut retry_state = self.launched();
         if !retry_state.has_connected() {
             retry_state.reset_budget(retry_state.policy.max_reconnects);
         }
-        Connected::begin(retry_state, session, proof, now)
+        Connected::begin(retry_state, session, health, now)
     }
 
     /// The attempt failed. Only a transient failure with budget left is retried.
     pub fn failed(self, failure: Failure, now: Instant, rng: &mut impl Rng) -> Setback {
-        let is_transient = classify(&failure, self.phase()) == Class::Transient;
-        let Self { mut retry_state, request_kept, .. } = self;
-        if is_transient && retry_state.budget.charge() {
-            let wait = retry_state.backoff.advance(rng);
-            Setback::Degraded(Degraded::begin(retry_state, failure, wait, request_kept, now))
-        } else {
-            Setback::Parked(Parked::begin(retry_state, failure, request_kept, now, rng))
-        }
+        Setback::after_attempt(self.launched(), failure, self.request_kept, now, rng)
     }
 
     /// Shuts down.
@@ -133,5 +119,16 @@ impl Connecting {
     pub fn status(&self) -> Status {
         let next_try = Some(self.starts_at).filter(|start| *start > self.since);
         Status { next_try, ..self.retry_state.status(State::Connecting, self.since) }
+    }
+
+    /// The retry state once this attempt has been made.
+    pub(super) fn launched(&self) -> RetryState {
+        let mut retry_state = RetryState { wait: None, ..self.retry_state.clone() };
+        let interval = retry_state.initial_backoff();
+        retry_state.launches.record(self.starts_at, interval);
+        if self.trigger == Trigger::Request {
+            retry_state.next_request_at = Some(after(self.starts_at, interval));
+        }
+        retry_state
     }
 }

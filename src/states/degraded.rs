@@ -1,35 +1,31 @@
 use std::time::{Duration, Instant};
 
-use super::{Connecting, State, Status, Stopped, connecting::Trigger, retry_state::RetryState};
+use super::{
+    Connecting, State, Status, Stopped,
+    retry_state::{RetryState, Trigger},
+};
 use crate::policy::Failure;
 
 /// There is no session, and a retry is scheduled.
 #[derive(Debug)]
 #[must_use = "a dropped state ends the lifecycle"]
 pub struct Degraded {
-    retry_state: RetryState,
+    pub(super) retry_state: RetryState,
     since: Instant,
     failure: Failure,
     retry_at: Instant,
-    trigger: Trigger,
 }
 
 impl Degraded {
     pub(super) fn begin(
-        retry_state: RetryState,
+        mut retry_state: RetryState,
         failure: Failure,
         wait: Duration,
         request_kept: bool,
         now: Instant,
     ) -> Self {
-        let retry_at = if request_kept { now } else { retry_state.deadline(wait, &failure, now) };
-        Self {
-            retry_state,
-            since: now,
-            failure,
-            retry_at,
-            trigger: Trigger::timer_unless(request_kept),
-        }
+        let retry_at = retry_state.schedule(wait, &failure, request_kept, None, now);
+        Self { retry_state, since: now, failure, retry_at }
     }
 
     /// What went wrong.
@@ -42,9 +38,9 @@ impl Degraded {
         self.retry_at
     }
 
-    /// The timer has run out.
+    /// The timer has run out. If it has not, the attempt [starts](Connecting::starts_at) when it does.
     pub fn retry(self, now: Instant) -> Connecting {
-        Connecting::begin(self.retry_state, self.trigger, now)
+        Connecting::begin(self.retry_state, Trigger::Timer, now)
     }
 
     /// The host asks not to wait for the timer.

@@ -15,6 +15,11 @@
 //! servers, through an `Endpoint`. Their transitions do no I/O, and take the time and the random
 //! numbers as arguments, so a host can also drive them around a client of its own.
 //!
+//! Each state hands the next a private retry state: the budget, the backoff, the rate limit and the
+//! wait that is running. Whichever transition leads to `Connecting`, that alone decides when the
+//! attempt [starts](Connecting::starts_at). An `Endpoint` keeps a checkpoint of it, so that a host
+//! gains nothing by dropping a state or by making a new one.
+//!
 //! ```
 //! use std::time::Instant;
 //! use mcp_tether::states::{Connecting, Setback};
@@ -29,13 +34,16 @@
 //! assert_eq!(degraded.retry_at(), now);
 //! ```
 
+#[cfg(any(test, feature = "runtime"))]
+pub(crate) mod checkpoint;
 mod connected;
 mod connecting;
 mod degraded;
+mod health;
 mod parked;
-mod proof;
 mod recycled;
 mod retry_state;
+mod setback;
 mod status;
 mod stopped;
 #[cfg(any(test, feature = "runtime"))]
@@ -44,20 +52,11 @@ pub(crate) mod supervision;
 pub use connected::Connected;
 pub use connecting::Connecting;
 pub use degraded::Degraded;
+pub(crate) use health::Health;
 pub use parked::Parked;
-pub(crate) use proof::Proof;
 pub use recycled::Recycled;
+pub use setback::Setback;
 pub use status::{State, Status};
 pub use stopped::Stopped;
 
 pub use crate::policy::recycle_reason::RecycleReason;
-
-/// Where a failed attempt or a lost session leads. There is no third way.
-#[derive(Debug)]
-#[must_use = "a dropped state ends the lifecycle"]
-pub enum Setback {
-    /// A retry is scheduled.
-    Degraded(Degraded),
-    /// Retrying would be waste.
-    Parked(Parked),
-}

@@ -2,18 +2,21 @@ use std::time::Instant;
 
 use rand::Rng;
 
-use super::{Connecting, State, Status, Stopped, connecting::Trigger, retry_state::RetryState};
+use super::{
+    Connecting, State, Status, Stopped,
+    retry_state::{RetryState, Trigger},
+};
 use crate::policy::{Failure, after, jittered};
 
 /// Retrying would be waste. The tools are withdrawn; the server is probed rarely, but for ever.
 #[derive(Debug)]
 #[must_use = "a dropped state ends the lifecycle"]
 pub struct Parked {
-    retry_state: RetryState,
+    pub(super) retry_state: RetryState,
     since: Instant,
     failure: Failure,
     probe_at: Instant,
-    trigger: Trigger,
+    wakeable_at: Instant,
 }
 
 impl Parked {
@@ -26,14 +29,9 @@ impl Parked {
     ) -> Self {
         retry_state.publishes_tools = false;
         let wait = jittered(retry_state.policy.parked_probe_interval, rng);
-        let probe_at = if request_kept { now } else { retry_state.deadline(wait, &failure, now) };
-        Self {
-            retry_state,
-            since: now,
-            failure,
-            probe_at,
-            trigger: Trigger::timer_unless(request_kept),
-        }
+        let wakeable_at = after(now, retry_state.policy.wake_cooldown);
+        let probe_at = retry_state.schedule(wait, &failure, request_kept, Some(wakeable_at), now);
+        Self { retry_state, since: now, failure, probe_at, wakeable_at }
     }
 
     /// Why the server is parked.
@@ -48,18 +46,17 @@ impl Parked {
 
     /// When the cooldown ends, and a call can [`wake`](Self::wake) the server.
     pub fn wakeable_at(&self) -> Instant {
-        after(self.since, self.retry_state.policy.wake_cooldown)
+        self.wakeable_at
     }
 
-    /// The timer has run out.
+    /// The timer has run out. If it has not, the attempt [starts](Connecting::starts_at) when it does.
     pub fn probe(self, now: Instant) -> Connecting {
-        let trigger = self.trigger;
-        self.leave(trigger, now)
+        Connecting::begin(self.retry_state, Trigger::Timer, now)
     }
 
     /// The host asks to try now.
     pub fn reconnect(self, now: Instant) -> Connecting {
-        self.leave(Trigger::Request, now)
+        Connecting::begin(self.retry_state, Trigger::Request, now)
     }
 
     /// A call has come.
@@ -69,7 +66,10 @@ impl Parked {
     /// During the cooldown the server stays parked, and the call should fail at once.
     #[expect(clippy::result_large_err, reason = "both sides are states, of one size")]
     pub fn wake(self, now: Instant) -> Result<Connecting, Self> {
-        if now < self.wakeable_at() { Err(self) } else { Ok(self.leave(Trigger::Need, now)) }
+        if now < self.wakeable_at {
+            return Err(self);
+        }
+        Ok(Connecting::begin(self.retry_state, Trigger::Call, now))
     }
 
     /// Shuts down.
@@ -82,14 +82,5 @@ impl Parked {
         self.retry_state
             .status(State::Parked, self.since)
             .after_failure(&self.failure, self.probe_at)
-    }
-
-    /// A server that has never connected climbs its ladder again. Any other gets one attempt.
-    fn leave(self, trigger: Trigger, now: Instant) -> Connecting {
-        let mut retry_state = self.retry_state;
-        let retries =
-            if retry_state.has_connected() { 0 } else { retry_state.policy.max_initial_retries };
-        retry_state.reset_budget(retries);
-        Connecting::begin_from_parked(retry_state, trigger, now)
     }
 }

@@ -1,7 +1,8 @@
 use std::time::Instant;
 
 use super::{
-    Connecting, State, Status, Stopped, connecting::Trigger, retry_state::RetryState,
+    Connecting, State, Status, Stopped,
+    retry_state::{RetryState, Trigger},
     status::Reason,
 };
 use crate::policy::{Policy, RecycleReason};
@@ -10,7 +11,7 @@ use crate::policy::{Policy, RecycleReason};
 #[derive(Debug)]
 #[must_use = "a dropped state ends the lifecycle"]
 pub struct Recycled {
-    retry_state: RetryState,
+    pub(super) retry_state: RetryState,
     since: Instant,
     reason: RecycleReason,
 }
@@ -36,7 +37,7 @@ impl Recycled {
 
     /// A call has come.
     pub fn wake(self, now: Instant) -> Connecting {
-        Connecting::begin(self.retry_state, Trigger::Need, now)
+        Connecting::begin(self.retry_state, Trigger::Call, now)
     }
 
     /// The host asks to connect.

@@ -3,7 +3,7 @@
 #![cfg(feature = "oauth")]
 
 use mcp_tether::{
-    CallOptions, Cancellation, Endpoint, Fleet, LogLevel, Reference, Server, Tether,
+    AnyState, CallOptions, Cancellation, Endpoint, Fleet, LogLevel, Reference, Server, Tether,
     auth::{Answer, Flow, Login},
 };
 
@@ -44,12 +44,17 @@ async fn await_everything(server: Server, fleet: Fleet, login: Login, signal: Ca
     tether.shutdown().await;
 
     let endpoint = Endpoint::new(Server::http("")).unwrap();
+    let mut connecting = endpoint.connecting();
+    connecting.attempt(&endpoint).await;
+    AnyState::from(connecting).due(&endpoint).await;
     let connected = match endpoint.connecting().connect(&endpoint).await {
         Ok(connected) => connected,
         Err(setback) => return drop(setback.wait().await),
     };
     _ = connected.call_tool("", ()).await;
     _ = connected.list_resources().await;
+    _ = connected.handle().call_tool("", ()).await;
+    connected.proven().await;
     let due = connected.supervise().await;
     _ = connected.leave(due).await;
     endpoint.shutdown().await;

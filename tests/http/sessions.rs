@@ -48,10 +48,28 @@ async fn a_configured_version_wins_only_in_the_handshake_revisions() {
 }
 
 #[tokio::test]
+async fn a_409_that_does_not_deny_the_session_may_have_come_after_the_tool_ran() {
+    for ping in [404, 409] {
+        let site = Site::start(move |seen| match (seen.name(), seen.header("mcp-session-id")) {
+            ("act", _) => Answer::status(409),
+            ("ping", Some("session-0")) => Answer::status(ping),
+            _ => seen.standard(),
+        })
+        .await;
+        let tether = connect(server(site.url())).await;
+        assert_fails(&tether, Delivery::Unknown, FailureKind::SessionExpired).await;
+        assert_works(&tether).await;
+        assert_eq!((site.count("act"), site.count("initialize")), (1, 2));
+    }
+}
+
+#[tokio::test]
 async fn calls_that_meet_an_expired_session_run_once_each_on_one_new_session() {
     for status in [404, 400, 409] {
         let site = Site::start(move |seen| match (seen.name(), seen.header("mcp-session-id")) {
-            ("echo" | "ping", Some("session-0")) => Answer::json(status, &seen.error(-32000)),
+            ("echo" | "ping", Some("session-0")) => {
+                Answer::json(status, &seen.error(if status == 409 { -32001 } else { -32000 }))
+            }
             _ => seen.standard(),
         })
         .await;

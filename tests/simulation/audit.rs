@@ -41,9 +41,10 @@ const TRANSITIONS: [(State, State); 15] = {
     ]
 };
 
-pub fn check(plan: &Plan, trace: &Trace) {
-    let trace = &without_pauses(trace);
+pub fn check(plan: &Plan, trace_with_pauses: &Trace) {
+    let trace = &without_pauses(trace_with_pauses);
     at_most_one_session_is_alive(trace);
+    launches_keep_their_rate(trace_with_pauses);
     states_follow_the_table(trace);
     only_the_host_cuts_a_backoff_short(trace);
     shutdown_is_prompt_and_final(trace);
@@ -82,6 +83,18 @@ fn at_most_one_session_is_alive(trace: &Trace) {
         }
     }
     assert_eq!(alive, None, "a session was never closed");
+}
+
+/// Ten at once, and one for each second of initial backoff. A launch that had to wait for the last
+/// session to close can come late, and so count beside the next ten.
+fn launches_keep_their_rate(trace: &Trace) {
+    let dialled = trace.0.iter().filter(|(_, fact)| *fact == Fact::Dialled);
+    let launches: Vec<_> = dialled.map(|(at, _)| *at).collect();
+    for (first, start) in launches.iter().enumerate() {
+        for (at, more) in launches[first..].iter().zip(0..) {
+            assert!(more <= 10 + (*at - *start).as_secs(), "launches come too fast at {at:?}");
+        }
+    }
 }
 
 fn states(trace: &Trace) -> Vec<State> {

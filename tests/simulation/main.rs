@@ -5,6 +5,8 @@
 #![cfg(feature = "http")]
 
 mod audit;
+mod frozen;
+
 mod host;
 mod http;
 mod plan;

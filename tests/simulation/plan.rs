@@ -38,6 +38,8 @@ pub struct Plan {
     pub call_fault_rate: f64,
     /// The same for anything else. An attempt takes several steps, so a high rate lets no call through.
     pub fault_rate: f64,
+    /// When the first session stops answering, whatever else befalls it.
+    pub freezes_at: Option<Duration>,
     /// Each action, after a wait.
     pub actions: Vec<(Duration, Action)>,
     pub ending: Ending,
@@ -94,6 +96,7 @@ impl Plan {
             jitter_seed: rng.random(),
             call_fault_rate: pick(rng, &[0.2, 0.5, 0.9]),
             fault_rate: pick(rng, &[0.0, 0.05, 0.15, 0.4]),
+            freezes_at: None,
             actions: (0..rng.random_range(1..16)).map(|_| (span(rng), Action::draw(rng))).collect(),
             ending: pick(rng, &[Ending::Recovery, Ending::Shutdown, Ending::LastHandleDropped]),
         }

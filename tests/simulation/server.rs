@@ -322,7 +322,8 @@ impl Session {
     }
 
     fn say(&self, message: &str, fact: Option<Fact>) {
-        if !self.frozen.load(Relaxed) && !self.lost.load(Relaxed) {
+        let is_frozen = self.frozen.load(Relaxed) || self.world.has_frozen(self.number);
+        if !is_frozen && !self.lost.load(Relaxed) {
             fact.into_iter().for_each(|fact| self.world.note(fact));
             self.inbox.deliver(message.as_bytes());
         }

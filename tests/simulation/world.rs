@@ -117,15 +117,23 @@ pub struct World {
 
 impl World {
     pub fn new(seed: u64) -> Arc<Self> {
+        Self::planned(seed, Plan::draw)
+    }
+
+    pub fn planned(seed: u64, draw: impl FnOnce(&mut SmallRng) -> Plan) -> Arc<Self> {
         let mut rng = SmallRng::seed_from_u64(seed);
         Arc::new(Self {
-            plan: Plan::draw(&mut rng),
+            plan: draw(&mut rng),
             tasks: Tasks::default(),
             rng: Mutex::new(rng),
             trace: Mutex::default(),
             start: Instant::now(),
             calm: AtomicBool::new(false),
         })
+    }
+
+    pub fn has_frozen(&self, session: usize) -> bool {
+        session == 0 && self.plan.freezes_at.is_some_and(|at| self.start.elapsed() >= at)
     }
 
     pub fn note(&self, fact: Fact) {

@@ -17,6 +17,9 @@ use crate::{
 /// Jitter is computed in floating point, which is this exact at ten years.
 const ROUNDING: Duration = Duration::from_micros(1);
 
+/// The launches that may follow each other with no wait.
+pub const BURST: u32 = 10;
+
 /// The numbers of a policy, within their documented ranges.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Limits {
@@ -61,6 +64,11 @@ pub struct Contract {
     next_backoff: Duration,
     request_kept: bool,
     request_spacing_left: Duration,
+    /// The attempt in hand is one that the host asked for.
+    is_requested: bool,
+    is_paid_for: bool,
+    /// How long it takes until the whole burst of launches is allowed again.
+    pub launch_debt: Duration,
 }
 
 macro_rules! ensure {
@@ -109,12 +117,15 @@ impl Contract {
             next_backoff: limits.first_wait(),
             request_kept: false,
             request_spacing_left: Duration::ZERO,
+            is_requested: false,
+            is_paid_for: false,
+            launch_debt: Duration::ZERO,
         }
     }
 
     /// The row of the table that `step` took, if any, or the promise that it broke.
     pub fn judge(&mut self, step: &Step) -> Result<Option<u8>, String> {
-        self.request_spacing_left = self.request_spacing_left.saturating_sub(step.elapsed);
+        self.pass_time(step)?;
         self.count(step);
         let Some(row) = self.row_for(&step.before, step.event) else {
             self.judge_standstill(step)?;
@@ -133,6 +144,33 @@ impl Contract {
         }
         self.has_connected |= row == 1;
         Ok(Some(row))
+    }
+
+    /// Pays for a launch at the time that it is due, and lets the step's time pass.
+    fn pass_time(&mut self, Step { before, elapsed, .. }: &Step) -> Result<(), String> {
+        let until_start = before.due_in.min(*elapsed);
+        self.age(until_start);
+        let is_launched = before.state == State::Connecting && !self.is_paid_for;
+        if is_launched && until_start == before.due_in {
+            self.is_paid_for = true;
+            self.launch_debt += self.limits.first_wait();
+            ensure!(self.launch_debt <= self.limits.first_wait() * BURST, "launches are limited");
+            if self.is_requested {
+                self.request_spacing_left = self.limits.first_wait();
+            }
+        }
+        self.age(*elapsed - until_start);
+        Ok(())
+    }
+
+    fn age(&mut self, time: Duration) {
+        self.request_spacing_left = self.request_spacing_left.saturating_sub(time);
+        self.launch_debt = self.launch_debt.saturating_sub(time);
+    }
+
+    /// The wait until the rate limit allows one more launch.
+    fn rate_limit_left(&self) -> Duration {
+        self.launch_debt.saturating_sub(self.limits.first_wait() * (BURST - 1))
     }
 
     /// The "Trigger" column: the row whose conditions hold before the step.
@@ -157,8 +195,8 @@ impl Contract {
             },
             (State::Connected, Event::Reconnect) => 11,
             (State::Connected, Event::Recycle) => 12,
-            (State::Degraded, Event::Timer | Event::Reconnect) => 13,
-            (State::Parked, Event::Timer | Event::Reconnect) => 14,
+            (State::Degraded, Event::Timer | Event::Early | Event::Reconnect) => 13,
+            (State::Parked, Event::Timer | Event::Early | Event::Reconnect) => 14,
             (State::Parked, Event::Call) if before.cooldown_left.is_zero() => 14,
             (State::Recycled, Event::Call | Event::Reconnect) => 15,
             _ => return None,
@@ -176,7 +214,7 @@ impl Contract {
 
     /// Counts what happened, whether or not the table allows it.
     fn count(&mut self, Step { before, event, after, method, .. }: &Step) {
-        let is_asked_for = *event != Event::Timer || self.request_kept;
+        let is_asked_for = !matches!(event, Event::Timer | Event::Early) || self.request_kept;
         match (after.state, event) {
             _ if method.is_none() => {}
             (State::Connecting, _) if is_asked_for => self.unaided_attempts = 1,
@@ -191,14 +229,21 @@ impl Contract {
     }
 
     fn judge_standstill(&mut self, step: &Step) -> Result<(), String> {
-        let older = View {
+        let mut older = View {
             due_in: step.before.due_in.saturating_sub(step.elapsed),
             cooldown_left: step.before.cooldown_left.saturating_sub(step.elapsed),
             ..step.before
         };
+        if older.state == State::Connecting && step.event == Event::Reconnect {
+            if older.due_in.is_zero() {
+                self.request_kept = true;
+            } else {
+                (self.is_requested, self.unaided_attempts) = (true, 1);
+                older.due_in = self.request_spacing_left.max(self.rate_limit_left());
+                older.attended = true;
+            }
+        }
         ensure!(step.method.is_none() && step.after == older, "no row allows a change");
-        let is_under_way = older.state == State::Connecting && older.due_in.is_zero();
-        self.request_kept |= is_under_way && step.event == Event::Reconnect;
         Ok(())
     }
 
@@ -216,17 +261,21 @@ impl Contract {
     }
 
     fn judge_start(&mut self, step: &Step) -> Result<(), String> {
-        let was_kept = std::mem::take(&mut self.request_kept) && step.event == Event::Timer;
+        let is_timer = matches!(step.event, Event::Timer | Event::Early);
+        let was_kept = std::mem::take(&mut self.request_kept) && is_timer;
         let is_requested = was_kept || step.event == Event::Reconnect;
-        let delay = if is_requested { self.request_spacing_left } else { Duration::ZERO };
+        let delay = match step.event {
+            _ if is_requested => self.request_spacing_left,
+            Event::Early => step.before.due_in,
+            _ => Duration::ZERO,
+        };
+        let delay = delay.max(self.rate_limit_left());
         ensure!(step.after.due_in == delay, "the attempt starts in {delay:?}");
         let is_attended = is_requested || step.event == Event::Call;
         ensure!(step.after.attended == is_attended, "only the host's attempts are attended");
         let was_parked = step.before.state == State::Parked;
         ensure!(step.after.wakes_parked_server == was_parked, "an attempt knows that it wakes");
-        if is_requested {
-            self.request_spacing_left = delay + self.limits.first_wait();
-        }
+        (self.is_requested, self.is_paid_for) = (is_requested, false);
         Ok(())
     }
 
@@ -240,6 +289,7 @@ impl Contract {
             _ => parked_probe_interval,
         };
         let floor = fault.retry_after.unwrap_or_default().min(parked_probe_interval);
+        let floor = floor.max(self.rate_limit_left());
         let View { state, due_in, cooldown_left, failure, .. } = step.after;
         if self.request_kept {
             ensure!(due_in.is_zero(), "a kept request retries at once");

@@ -9,7 +9,7 @@ pub const PHASES: [Phase; 3] = [Phase::FirstContact, Phase::Reconnect, Phase::Se
 
 const AUTH: [FailureKind; 4] = [Status(401), LoginNeeded, RefreshRefused, LoginFailed];
 
-const PERMANENT: [FailureKind; 10] = [
+const PERMANENT: [FailureKind; 11] = [
     InvalidSettings,
     CommandUnusable,
     DirectoryUnusable,
@@ -20,6 +20,7 @@ const PERMANENT: [FailureKind; 10] = [
     NoCommonRevision,
     RedirectRefused,
     ForeignEndpoint,
+    Shutdown,
 ];
 
 const PERMANENT_IN_SOME_PHASES: [FailureKind; 2] = [Status(403), WebPage];

@@ -65,6 +65,8 @@ pub enum Event {
     Call,
     /// Time passes until the state's next try.
     Timer,
+    /// The host takes the timer's transition without waiting for it.
+    Early,
     Wait(Duration),
     Shutdown,
 }
@@ -175,9 +177,9 @@ impl Held {
             (Connected(s), Fail(mut f)) => (s.lost(f.failure(), now, &mut f.draw).0.into(), "lost"),
             (Connected(s), Reconnect) => (Connecting(s.reconnect(now).0), "reconnect"),
             (Connected(s), Recycle) => (Recycled(s.recycle(RecycleReason::Idle, now).0), "recycle"),
-            (Degraded(s), Timer) => (Connecting(s.retry(now)), "retry"),
+            (Degraded(s), Timer | Early) => (Connecting(s.retry(now)), "retry"),
             (Degraded(s), Reconnect) => (Connecting(s.reconnect(now)), "reconnect"),
-            (Parked(s), Timer) => (Connecting(s.probe(now)), "probe"),
+            (Parked(s), Timer | Early) => (Connecting(s.probe(now)), "probe"),
             (Parked(s), Reconnect) => (Connecting(s.reconnect(now)), "reconnect"),
             (Parked(s), Call) => match s.wake(now) {
                 Ok(woken) => (Connecting(woken), "wake"),

@@ -55,7 +55,7 @@ fn event() -> impl Strategy<Value = Event> {
     prop_oneof![
         60 => fault.prop_map(|(kind, retry_after, draw)| Fail(Fault { kind, retry_after, draw })),
         100 => select(vec![Succeed, Timer]),
-        60 => select(vec![Answer, Reconnect, Recycle, Call]),
+        75 => select(vec![Answer, Reconnect, Recycle, Call, Early]),
         10 => duration().prop_map(|time| Wait(time.min(TEN_YEARS))),
         1 => Just(Shutdown),
     ]
@@ -81,6 +81,20 @@ proptest! {
     #[test]
     fn any_history_keeps_the_contract(limits in limits(), lazy: bool, events in vec(event(), 0..150)) {
         contract::check(limits, lazy, &events).map_err(TestCaseError::fail)?;
+    }
+
+    #[test]
+    fn no_answer_buys_more_than_ten_launches_and_one_for_each_initial_backoff(
+        limits in limits(),
+        ends in vec(select(vec![
+            [Event::Fail(Fault::of(FailureKind::Exited)), Event::Early],
+            [Event::Recycle, Event::Call],
+            [Event::Reconnect, Event::Answer],
+        ]), 0..40),
+    ) {
+        let lives = ends.iter().flat_map(|[first, second]| [Event::Succeed, Event::Answer, *first, *second]);
+        let events: Vec<_> = lives.collect();
+        contract::check(limits, false, &events).map_err(TestCaseError::fail)?;
     }
 
     #[test]

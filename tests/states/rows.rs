@@ -217,7 +217,7 @@ fn row_13_the_timer_or_the_host_ends_the_wait() {
 }
 
 #[test]
-fn row_14_a_server_that_has_never_connected_wakes_with_its_whole_ladder() {
+fn row_14_a_server_that_has_never_connected_wakes_with_its_whole_initial_budget() {
     let state = parked(fail(retry(degraded(crash(first_attempt()))), LoginNeeded));
     assert_eq!(waits_until_parked(probe(state), crash), [1, 2, 4]);
 }

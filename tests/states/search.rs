@@ -14,7 +14,7 @@ use mcp_tether::{FailureKind, Policy, State};
 use stateright::{Checker, Model, Property};
 
 use crate::{
-    contract::{Contract, Limits, is_jittered, tools_follow_the_table},
+    contract::{BURST, Contract, Limits, is_jittered, tools_follow_the_table},
     machine::{Event, Fault, Machine, View},
     manual,
 };
@@ -70,6 +70,8 @@ type Taken = (u8, &'static str, &'static str);
 
 struct Lifecycle {
     limits: Limits,
+    /// The search turns back where the rate limit is owed more launches than this.
+    longest_burst: u32,
     taken: Mutex<BTreeSet<Taken>>,
 }
 
@@ -124,10 +126,11 @@ impl Model for Lifecycle {
         let Seen { view, contract, broken_promise, .. } = &node.seen;
         let is_runaway =
             contract.unaided_attempts > self.limits.attempt_bound() || contract.graces_used > 1;
-        if broken_promise.is_some() || is_runaway {
+        let is_too_deep = contract.launch_debt > self.limits.initial_backoff * self.longest_burst;
+        if broken_promise.is_some() || is_runaway || is_too_deep {
             return;
         }
-        events.extend([Succeed, Answer, Reconnect, Recycle, Call, Timer, Shutdown]);
+        events.extend([Succeed, Answer, Reconnect, Recycle, Call, Timer, Early, Shutdown]);
         events.extend(FAULTS.map(Fail));
         // Any other wait would change only the time that is left until the next try.
         match view.state {
@@ -173,8 +176,9 @@ impl Model for Lifecycle {
     }
 }
 
-fn search(limits: Limits) -> BTreeSet<Taken> {
-    let checker = Lifecycle { limits, taken: Mutex::default() }.checker().spawn_bfs().join();
+fn search(limits: Limits, longest_burst: u32) -> BTreeSet<Taken> {
+    let checker =
+        Lifecycle { limits, longest_burst, taken: Mutex::default() }.checker().spawn_bfs().join();
     if let Some(path) = checker.discovery("every step is a row of the table") {
         panic!("{:#?}", path.last_state());
     }
@@ -201,19 +205,20 @@ fn the_default_policy_keeps_every_promise_and_takes_exactly_the_documented_trans
             documented.extend(row.methods.iter().map(|name| (row.number, from.as_str(), *name)));
         }
     }
-    assert_eq!(search(DEFAULT), documented);
+    assert_eq!(search(DEFAULT, BURST), documented);
 }
 
 #[test]
 fn every_policy_with_budgets_up_to_two_keeps_every_promise() {
+    // Each launch of a burst adds as many situations again.
+    let longest_burst = if std::env::var_os("FULL_SEARCH").is_some() { BURST } else { 2 };
     for (max_initial_retries, max_reconnects) in (0..9).map(|n| (n / 3, n % 3)) {
         let limits = Limits { max_initial_retries, max_reconnects, ..DEFAULT };
-        search(limits);
-        search(Limits {
-            max_backoff: limits.initial_backoff,
-            wake_cooldown: Duration::ZERO,
-            ..limits
-        });
+        search(limits, longest_burst);
+        search(
+            Limits { max_backoff: limits.initial_backoff, wake_cooldown: Duration::ZERO, ..limits },
+            longest_burst,
+        );
     }
 }
 

@@ -46,6 +46,32 @@ fn attempts_that_the_host_asks_for_are_one_initial_backoff_apart() {
 }
 
 #[test]
+fn a_retry_or_a_probe_that_is_early_starts_when_it_is_due() {
+    let state = degraded(fail(first_attempt(), FailureKind::Exited));
+    let now = state.status().since();
+    assert_eq!(state.retry(now).starts_at(), now + SECOND);
+
+    let state = parked(fail(first_attempt(), FailureKind::Malware));
+    let now = state.status().since();
+    let early = state.probe(now);
+    assert_eq!(early.starts_at(), now + 300 * SECOND);
+    assert_eq!(early.request_reconnect(now + SECOND).starts_at(), now + SECOND);
+}
+
+#[test]
+fn a_server_that_dies_after_each_answer_gets_ten_launches_and_then_one_a_second() {
+    let start = Instant::now();
+    let mut attempt = Connecting::new(Policy::default(), start);
+    let seconds = [(); 13].map(|()| {
+        let (now, crash) = (attempt.starts_at(), Failure::new(FailureKind::Exited, "it broke"));
+        let live = succeed(std::mem::replace(&mut attempt, first_attempt())).prove();
+        attempt = retry(degraded(live.lost(crash, now, &mut { Draw::MIDDLE }).0));
+        (now - start).as_secs()
+    });
+    assert_eq!(seconds, [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 3]);
+}
+
+#[test]
 fn a_request_during_an_attempt_is_used_once_if_the_attempt_fails() {
     let attempt = first_attempt();
     let now = attempt.starts_at();

@@ -1,7 +1,7 @@
 //! Telling a hung server from a busy one.
 
 use mcp_tether::{
-    CallOptions, Delivery, Policy,
+    CallOptions, Delivery, Host, Policy,
     State::*,
     testkit::{Era, Mock, Script},
 };
@@ -46,10 +46,34 @@ async fn a_timeout_is_followed_by_a_probe() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn no_probe_starts_while_a_call_is_in_flight() {
-    let mock = mock().tool("work", |_| Script::new().delay(secs(2000)).text("done"));
-    let rig = Rig::connect(mock.server().timeout(secs(3000))).await;
+async fn a_call_is_probed_after_every_five_silent_seconds() {
+    let mock = mock().tool("work", |_| Script::new().delay(secs(4)).text("done"));
+    let rig = Rig::proven(mock.server()).await;
     rig.call("work").await.unwrap();
+    sleep(secs(20)).await;
+    assert_eq!(count(&mock, "ping"), 0);
+    let _call = rig.start("slow").await;
+    assert_took(timed(seen(&mock, "ping", 3)).await.1, 15);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_is_too_busy_to_answer_probes_is_kept_while_its_call_is_awaited() {
+    let mock = mock().tool("work", |_| Script::new().freeze(secs(2000)).text("done"));
+    let rig = Rig::connect(mock.server().timeout(secs(3000))).await;
+    assert_eq!(rig.call("work").await.unwrap(), "done");
+    rig.call("echo").await.unwrap();
+    assert_eq!(mock.sessions(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_waits_for_the_hosts_answer_is_not_probed() {
+    let host = Host::default().on_roots(|_| async {
+        sleep(secs(22)).await;
+        Ok(json!({ "roots": [] }))
+    });
+    let mock = mock().tool("work", |_| Script::new().ask("roots/list", json!({})).text("done"));
+    let rig = Rig::proven(mock.server().host(host)).await;
+    assert_took(timed(rig.call("work")).await.1, 22);
     assert_eq!(count(&mock, "ping"), 0);
 }
 
@@ -156,14 +180,14 @@ async fn a_stateless_server_is_probed_with_discover() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_prompt_retry_waits_for_the_verdict_and_reaches_the_next_session() {
+async fn the_verdict_is_ready_when_a_call_times_out_so_a_retry_reaches_the_next_session() {
     let mock = mock();
     let rig = Rig::proven(mock.server()).await;
     mock.play(Script::new().mute()).await;
     assert_fails(rig.call("echo").await, Delivery::Unknown);
     let (outcome, took) = timed(rig.call("echo")).await;
     outcome.unwrap();
-    assert_took(took, 60);
+    assert_took(took, 0);
     let sessions: Vec<_> = mock.received("tools/call").iter().map(|call| call.session()).collect();
     assert_eq!(sessions, [1, 1, 2]);
 }
@@ -180,7 +204,7 @@ async fn a_call_that_times_out_while_it_waits_for_the_verdict_has_not_run() {
 
 #[tokio::test(start_paused = true)]
 async fn a_host_that_drops_each_call_cannot_hide_a_hang() {
-    for (patience, replaced_after) in [(10, 70), (1, 65)] {
+    for (patience, replaced_after) in [(60, 65), (10, 65), (1, 65)] {
         let mock = mock();
         let rig = Rig::proven(mock.server()).await;
         mock.play(Script::new().mute()).await;

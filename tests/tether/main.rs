@@ -9,9 +9,11 @@ mod handle;
 mod handlers;
 #[cfg(feature = "http")]
 mod headers;
+mod hostile;
 mod keepalive;
 mod line;
 mod logging;
+mod misuse;
 mod negotiation;
 mod notices;
 mod observing;

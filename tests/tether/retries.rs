@@ -91,6 +91,7 @@ async fn a_reply_read_just_before_a_loss_proves_the_session() {
         assert_eq!(rig.call("last").await.unwrap(), "words");
         assert_eq!(wait_of(&rig.enters(Degraded).await), secs(0));
         rig.until(Connected).await;
+        sleep(secs(1)).await;
     }
 }
 

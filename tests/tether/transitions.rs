@@ -74,6 +74,7 @@ async fn row_6_losing_a_proven_session_is_free_and_keeps_the_tools() {
     let mock = mock();
     let mut rig = Rig::proven(mock.server()).await;
     for _ in 0..20 {
+        sleep(secs(1)).await;
         crash(&mock).await;
         assert_eq!(wait_of(&rig.enters(Degraded).await), secs(0));
         assert_eq!(rig.tool_names().len(), 5);

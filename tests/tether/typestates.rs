@@ -128,7 +128,7 @@ async fn a_dropped_state_or_attempt_ends_its_session_and_so_does_the_next_attemp
     settle().await;
     assert_eq!(mock.live_sessions(), 0);
     mock.on("initialize", hang);
-    timeout(secs(1), endpoint.connecting().connect(&endpoint)).await.unwrap_err();
+    timeout(secs(2), endpoint.connecting().connect(&endpoint)).await.unwrap_err();
     settle().await;
     assert_eq!((mock.sessions(), mock.live_sessions()), (3, 0));
 }

@@ -59,10 +59,13 @@ impl ClosingSessions {
     }
 
     /// Fails the requests that were left to finish, once those that met the same refusal have.
-    pub async fn give_up(&self, failure: Failure) {
-        if !self.alive().is_empty() {
-            sleep(LAST_RESPONSES).await;
-            self.fail_open_requests(&failure);
+    pub fn give_up(&self, server: &ServerContext, failure: Failure) {
+        let sessions: Vec<_> = self.alive().iter().map(Arc::downgrade).collect();
+        if !sessions.is_empty() {
+            server.runtime.spawn(async move {
+                sleep(LAST_RESPONSES).await;
+                sessions.iter().filter_map(Weak::upgrade).for_each(|it| it.abort(failure.clone()));
+            });
         }
     }
 

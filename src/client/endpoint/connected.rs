@@ -1,6 +1,6 @@
 //! A live session: its calls, its supervision, and the way out.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Instant};
 
 use super::{Endpoint, Route, impl_calls};
 use crate::{
@@ -11,10 +11,12 @@ use crate::{
     policy::{
         Failure, FailureKind, RecycleReason,
         admission::{Entry, Waiter},
-        precedence::{Commands, Transition},
     },
     protocol::Tool,
-    states::{Connected, Recycled, Setback},
+    states::{
+        Connected, Recycled, Setback,
+        checkpoint::{Seen, Version},
+    },
     util::clock::{now, sleep_until},
 };
 
@@ -23,19 +25,49 @@ use crate::{
 /// It has no methods: calls are made on the state. Once a transition has handed it back it takes no
 /// more of them, and dropping it closes it in the background.
 pub struct Session {
-    pub(crate) inner: Arc<Connection>,
-    pub(super) endpoint: Endpoint,
+    pub(super) handle: SessionHandle,
+    /// The endpoint's checkpoint of the `Connected` that this was opened for.
+    pub(super) version: Version,
+}
+
+/// Makes calls in one session without borrowing its state, so that they can run in other tasks.
+///
+/// Get it from [`Connected::handle`]. It does not keep the session: when that has ended, calls in
+/// flight fail, and later ones fail as [`NotRun`](crate::Delivery::NotRun). Clones are cheap.
+#[derive(Clone)]
+pub struct SessionHandle {
+    pub(crate) connection: Arc<Connection>,
+    endpoint: Endpoint,
+}
+
+impl Session {
+    pub(super) fn new(connection: Arc<Connection>, endpoint: Endpoint) -> Self {
+        Self { handle: SessionHandle { connection, endpoint }, version: Version::default() }
+    }
+
+    /// Ends the session at the host's wish. Its calls fail with `cause`.
+    pub(super) fn close(&self, cause: &str) {
+        let SessionHandle { connection, endpoint } = &self.handle;
+        endpoint.ended(self.version, None);
+        endpoint.close(connection, cause);
+    }
 }
 
 impl Drop for Session {
     fn drop(&mut self) {
-        self.endpoint.close(&self.inner, "the session was closed");
+        self.close("the session was closed");
     }
 }
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Session").field(&self.endpoint).finish()
+        f.debug_tuple("Session").field(&self.handle.endpoint).finish()
+    }
+}
+
+impl fmt::Debug for SessionHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("SessionHandle").field(&self.endpoint).finish()
     }
 }
 
@@ -61,103 +93,142 @@ pub enum Next {
 }
 
 impl Connected<Session> {
-    /// Sends keepalives, and resolves when the state has to be left. Cancel safe.
+    /// Probes the server, and resolves when the state has to be left. Cancel safe.
     ///
-    /// Join it with the calls. Without it they still work, and a call that times out still leads
-    /// to a probe, but an idle server is neither probed nor recycled.
+    /// For a healthy server it never resolves, so put it in a `select!` beside the calls. Without it
+    /// they still work, and a call that times out still leads to a probe, but an idle server is
+    /// neither probed nor recycled.
     pub async fn supervise(&self) -> Due {
         loop {
-            let changed = self.endpoint().server().changed.notified();
-            let review = match self.own_session() {
-                Ok(session) => session.review(self),
-                Err(failure) => return Due::Loss(failure),
+            let changed = self.route().endpoint.server().changed.notified();
+            let next_review = match self.review() {
+                Ok(next_review) => next_review,
+                Err(due) => return due,
             };
-            match Commands::default().in_session(self.session().inner.loss(), review.recycle) {
-                Some(Transition::Loss(failure)) => return Due::Loss(failure),
-                Some(Transition::Recycle(reason)) => return Due::Recycle(reason),
-                Some(Transition::Stop | Transition::Reconnect) | None => {}
-            }
             tokio::select! {
                 biased;
                 () = changed => {}
-                () = sleep_until(review.next) => {}
+                () = sleep_until(next_review) => {}
             }
         }
     }
 
-    /// Makes the transition that is `due`, and waits until the session has closed: 10 s at most.
+    /// Resolves once the server has answered a call or a probe in this session. Cancel safe.
+    pub async fn proven(&self) {
+        let SessionHandle { connection, endpoint } = self.route();
+        endpoint.server().until(|| connection.gate.health.is_proven().then_some(())).await;
+    }
+
+    /// [Leaves at once](Self::leave_at_once), and waits until the session has closed: 10 s at most.
+    ///
+    /// Cancel safety: dropping the future drops the state.
     pub async fn leave(self, due: Due) -> Next {
-        let endpoint = self.endpoint().clone();
+        let endpoint = self.route().endpoint.clone();
         let next = self.leave_at_once(due);
         endpoint.parts.closing.closed().await;
         next
     }
 
-    /// The session closes in the background.
-    pub(crate) fn leave_at_once(self, due: Due) -> Next {
-        let endpoint = self.endpoint().clone();
-        let (next, _session) = match due {
+    /// Makes the transition that is `due`. The session closes in the background.
+    ///
+    /// If [`supervise`](Self::supervise) has found something else, that counts. If nothing is due,
+    /// the endpoint counts the session as lost, which costs budget unless it was proven.
+    pub fn leave_at_once(self, due: Due) -> Next {
+        let found = self.review().err();
+        let (endpoint, version) = (self.route().endpoint.clone(), self.session().version);
+        let is_found = found.is_some() && self.owns_its_session();
+        match found.unwrap_or(due) {
             Due::Loss(failure) => {
                 let (setback, session) =
                     self.lost(failure, now(), &mut *endpoint.server().jitter.lock());
-                (Next::Setback(setback), session)
+                drop(session);
+                if is_found {
+                    endpoint.set_back(version, &setback);
+                }
+                Next::Setback(setback)
             }
             Due::Recycle(reason) => {
-                let (recycled, session) = self.recycle(reason, now());
-                (Next::Recycled(recycled), session)
+                let (recycled, _session) = self.recycle(reason, now());
+                if is_found {
+                    endpoint.parts.checkpoint.lock().save(version, Seen::<()>::Recycled(&recycled));
+                }
+                Next::Recycled(recycled)
             }
-        };
-        next
+        }
+    }
+
+    /// A handle with the same calls as this state, for calls that must outlive a borrow of it.
+    pub fn handle(&self) -> SessionHandle {
+        self.route().clone()
     }
 
     /// The server's tools. If a stateless server's `ttlMs` has passed, this also starts a refresh.
     pub fn tools(&self) -> Arc<[Tool]> {
-        self.session().inner.refresh_if_stale();
-        self.session().inner.tools()
+        let connection = &self.route().connection;
+        connection.refresh_if_stale();
+        connection.tools()
     }
 
     /// What the server said about itself.
     pub fn server_info(&self) -> Option<Arc<ServerInfo>> {
-        self.session().inner.info().map(Arc::new)
+        self.route().connection.info().map(Arc::new)
     }
 
-    /// The session, unless it has left the state that it was connected for, and was put in this one.
-    fn own_session(&self) -> Result<&Arc<Connection>, Failure> {
-        let session = &self.session().inner;
-        let has_left =
-            || Failure::new(FailureKind::Closed, "the session has left its state; connect again");
-        Arc::ptr_eq(&session.gate.proof.0, &self.proof.0).then_some(session).ok_or_else(has_left)
+    /// Does what is due within the session. Gives the time to look again, or why it must be left.
+    pub(super) fn review(&self) -> Result<Option<Instant>, Due> {
+        let connection = &self.route().connection;
+        let review = connection.review(self);
+        let due = connection.loss().map(Due::Loss).or(review.recycle.map(Due::Recycle));
+        due.map_or(Ok(review.next), Err)
     }
 
+    /// False if the host has put the session of another state into this one.
+    fn owns_its_session(&self) -> bool {
+        let theirs = &self.session().handle.connection.gate.health;
+        self.health.as_ref().is_some_and(|ours| ours.is_same_as(theirs))
+    }
+
+    fn route(&self) -> &SessionHandle {
+        if !self.owns_its_session() {
+            self.session().close("the session has left its state; connect again");
+        }
+        &self.session().handle
+    }
+}
+
+impl SessionHandle {
     fn route(&self) -> &Self {
         self
     }
 }
 
-impl Route for Connected<Session> {
+impl Route for SessionHandle {
     const RETRIES: bool = false;
 
     fn endpoint(&self) -> &Endpoint {
-        &self.session().endpoint
+        &self.endpoint
     }
 
     fn look(&self, waiter: &mut Waiter) -> Option<Result<Arc<Connection>, Error>> {
         let closed = || {
             Failure::new(FailureKind::Closed, "the session takes no more calls; leave this state")
         };
-        let failure = match self.own_session() {
-            Ok(session) => match session.gate.entry(waiter.caller) {
-                Entry::Open => return Some(Ok(session.clone())),
-                Entry::Held => return None,
-                Entry::Closed => session.loss().unwrap_or_else(closed),
-            },
-            Err(failure) => failure,
-        };
-        Some(Err(Error::connection(failure)))
+        match self.connection.gate.entry(waiter.caller) {
+            Entry::Open => Some(Ok(self.connection.clone())),
+            Entry::Held => None,
+            Entry::Closed => {
+                Some(Err(Error::connection(self.connection.loss().unwrap_or_else(closed))))
+            }
+        }
     }
 }
 
 impl_calls! {
     /// Calls. Each is sent once, in this session, and every [`Error`] says whether it may have run.
     Connected<Session>
+}
+
+impl_calls! {
+    /// Calls. Each is sent once, in this session, and every [`Error`] says whether it may have run.
+    SessionHandle
 }

@@ -14,8 +14,9 @@ use crate::{
     },
     policy::{
         admission::Caller,
-        delivery::{FailedSending, Retries},
+        delivery::{Cause, FailedSending, Retries},
     },
+    protocol::RpcError,
     util::clock::Deadline,
 };
 
@@ -49,8 +50,7 @@ impl<'a, R: Route> Dispatch<'a, R> {
         &mut self,
         operation: &mut O,
     ) -> Result<O::Output, Error> {
-        let (mut retries, mut returns, mut has_switched) =
-            (Retries::default(), self.caller == Caller::Task, false);
+        let (mut retries, mut returns) = (Retries::default(), self.caller == Caller::Task);
         loop {
             let admitted = admit(self.route, self.caller, returns, &mut self.deadline).await;
             let admitted = admitted.map_err(|error| error.may_have_run(retries.may_have_run()))?;
@@ -60,27 +60,16 @@ impl<'a, R: Route> Dispatch<'a, R> {
                 Err(error) => error,
             };
             returns = true;
-            // The tool has not run. A server that knows the extension will not die of `server/discover`.
-            if needs_tasks_extension(&error)
+            // A server that knows the extension will not die of `server/discover`.
+            let needs_revision = needs_tasks_extension(&error)
                 && operation.takes_tasks()
-                && !std::mem::replace(&mut has_switched, true)
-                && admitted.session.prefer_stateless(R::RETRIES)
-                && R::RETRIES
-            {
-                continue;
-            }
-            let failure =
-                error.failure().filter(|_| R::RETRIES && error.kind() == ErrorKind::Connection);
-            let wait = failure.and_then(|failure| {
-                retries.after(FailedSending {
-                    failure,
-                    may_have_run: error.delivery() != Delivery::NotRun,
-                    session_ended: admitted.session.has_ended(),
-                    is_repeatable: operation.is_repeatable(),
-                    time_left: self.deadline.left(),
-                })
-            });
-            match wait {
+                && admitted.session.prefer_stateless(R::RETRIES);
+            let sending = self.failed(&error, admitted.session.has_ended());
+            match retries.after(FailedSending {
+                cause: if needs_revision { Cause::NeedsRevision } else { sending.cause },
+                is_repeatable: operation.is_repeatable(),
+                ..sending
+            }) {
                 Some(Duration::ZERO) => {}
                 // The call keeps its slot while it is throttled, so that sleepers are bounded too.
                 Some(wait) => Box::pin(self.sleep(wait)).await,
@@ -88,6 +77,30 @@ impl<'a, R: Route> Dispatch<'a, R> {
                     return Err(self.explain_shutdown(error).may_have_run(retries.may_have_run()));
                 }
             }
+        }
+    }
+
+    /// Describes a failed sending to the rules that decide what follows.
+    pub(super) fn failed<'e>(
+        &mut self,
+        error: &'e Error,
+        session_ended: bool,
+    ) -> FailedSending<'e> {
+        let cause = match (error.kind(), error.failure(), error.rpc().map(RpcError::code)) {
+            (ErrorKind::Connection, Some(failure), _) => Cause::Connection(failure),
+            (ErrorKind::Parked, Some(failure), _) => Cause::Parked(failure),
+            (ErrorKind::Timeout, ..) => Cause::TimedOut,
+            (.., Some(RpcError::INVALID_PARAMS)) => Cause::InvalidParams,
+            (.., Some(_)) => Cause::Refused,
+            _ => Cause::Other,
+        };
+        FailedSending {
+            cause,
+            may_have_run: error.delivery() != Delivery::NotRun,
+            session_ended,
+            is_repeatable: false,
+            spans_sessions: R::RETRIES,
+            time_left: self.deadline.left(),
         }
     }
 

@@ -17,9 +17,8 @@ use crate::{
         session::{CallOptions, Connection, OnDrop, OpenTask, Operation, Request, TaskEvent},
     },
     policy::{
-        Class, Failure, FailureKind, Phase,
+        Failure, FailureKind,
         admission::Caller,
-        classify,
         task::{Miss, Polling, Step, TaskForm, TaskState},
     },
     protocol::{Method, Progress, RequestBuilder, RpcError, TaskFields, input_requests, json},
@@ -27,7 +26,7 @@ use crate::{
 };
 
 /// A task that asks more often is looping.
-const MAX_QUESTIONS: usize = 1024;
+const MAX_INPUT_REQUESTS: usize = 1024;
 const SHOWN_CHARACTERS: usize = 300;
 /// How often a task that says nothing is reported as still there, for hosts that time out on silence.
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -224,7 +223,7 @@ impl<R: Route> Dispatch<'_, R> {
             _ => fields.result,
         };
         let step = it.polling.seen(state, fields.interval, outcome.is_some(), is_polled);
-        if !matches!(step, Step::Poll(_) | Step::Answer(_) | Step::AwaitQuestions(_)) {
+        if !matches!(step, Step::Poll(_) | Step::Answer(_) | Step::AwaitRequests(_)) {
             it.task.on_drop = OnDrop::Nothing;
         }
         let wait = match step {
@@ -232,7 +231,7 @@ impl<R: Route> Dispatch<'_, R> {
             Step::Answer(wait) => {
                 self.answer(it, fields.input_requests, scope).await.map(|()| wait)?
             }
-            Step::AwaitQuestions(wait) => {
+            Step::AwaitRequests(wait) => {
                 it.task.open_side_request();
                 wait
             }
@@ -261,7 +260,7 @@ impl<R: Route> Dispatch<'_, R> {
         Ok(None)
     }
 
-    /// Asks the host each question once. An answer is kept until the server has taken it.
+    /// Passes each input request to the host once. An answer is kept until the server has taken it.
     async fn answer(
         &mut self,
         it: &mut Following,
@@ -276,9 +275,9 @@ impl<R: Route> Dispatch<'_, R> {
                 return Err(Error::new(ErrorKind::Task, message));
             } else if it.asked.contains(&key) {
                 continue;
-            } else if it.asked.len() == MAX_QUESTIONS {
+            } else if it.asked.len() == MAX_INPUT_REQUESTS {
                 return Err(Error::malformed(format!(
-                    "the task has asked {MAX_QUESTIONS} questions"
+                    "the task has asked for input {MAX_INPUT_REQUESTS} times"
                 )));
             }
             let answer = self.server().handlers.answer_input(request, scope);
@@ -368,20 +367,7 @@ impl<R: Route> Dispatch<'_, R> {
 
     /// Sleeps until the next try, or gives the error back.
     async fn recover(&mut self, it: &mut Following, error: Error) -> Result<(), Error> {
-        let is_passing = |failure: &Failure| {
-            classify(failure, Phase::Session) == Class::Transient
-                && !matches!(failure.kind(), FailureKind::Malformed | FailureKind::MessageTooLarge)
-        };
-        let has_a_way = R::RETRIES || self.server().live_session().is_some();
-        let miss = match (error.kind(), error.failure()) {
-            _ if self.deadline.has_passed() || !has_a_way || is_unknown_task(&error) => Miss::Final,
-            (ErrorKind::Rpc, _) => Miss::Refused,
-            (ErrorKind::Timeout, _) => Miss::Unreachable(None),
-            (ErrorKind::Connection | ErrorKind::Parked, Some(failure)) if is_passing(failure) => {
-                Miss::Unreachable(failure.retry_after())
-            }
-            _ => Miss::Final,
-        };
+        let miss = Miss::of(self.failed(&error, self.server().live_session().is_none()));
         self.sleep(it.polling.missed(miss).ok_or(error)?).await;
         Ok(())
     }

@@ -1,8 +1,16 @@
 //! The states with real I/O: connecting, calling, supervising and closing.
 //!
-//! A host can drive these itself. A `Tether`'s task is one more user of them.
+//! `parts` is the [`Endpoint`], which outlives every session. `connecting` and `connected` add the
+//! async methods to the states, `any_state` puts the states in one enum, and `closing` ends sessions
+//! in the background. A host can drive these itself, and a `Tether`'s task is one more user of them.
+//!
+//! The rest is the one path of a call. A method of `calls` builds the request, and `perform` opens
+//! its span and asks for `approval`. `dispatch` waits for `admission` to the session that its `route`
+//! leads to, sends it, and sends it again where that is safe. If the server makes a task of it,
+//! `following` polls that to its end.
 
 mod admission;
+mod any_state;
 mod approval;
 mod calls;
 mod closing;
@@ -15,9 +23,10 @@ pub(crate) mod perform;
 mod route;
 mod span;
 
+pub use any_state::AnyState;
 pub use calls::Reference;
 pub(crate) use calls::impl_calls;
-pub use connected::{Due, Next, Session};
+pub use connected::{Due, Next, Session, SessionHandle};
 pub(crate) use dispatch::Dispatch;
 pub(crate) use following::Following;
 pub use following::TaskStatus;

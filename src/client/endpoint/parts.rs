@@ -3,6 +3,7 @@
 use std::{
     fmt,
     sync::{Arc, Weak},
+    time::Instant,
 };
 
 use tokio::{
@@ -18,9 +19,12 @@ use crate::{
         server::Server,
         session::{Connection, EventSink, ServerContext},
     },
-    policy::{Failure, FailureKind, Policy},
+    policy::{Class, Failure, FailureKind, Phase, classify},
     protocol::Notice,
-    states::Connecting,
+    states::{
+        Connecting, Setback,
+        checkpoint::{Checkpoint, Seen, Version},
+    },
     transports::{BoxFuture, Connector, Context},
     util::{
         clock::now,
@@ -29,7 +33,7 @@ use crate::{
 };
 
 pub(crate) const SHUTDOWN: &str = "the server has been shut down";
-/// Changes of the tools that a listener may fall behind by, beyond the room for notices.
+/// Changes of the tools that a listener may fall behind by, beyond the room for notifications.
 const QUEUED_CHANGES: usize = 1024;
 
 /// Awaited before each attempt. The permit is held until the attempt ends, or for a second.
@@ -42,12 +46,18 @@ pub(crate) type LaunchLimiter =
 /// are still ending. It has one session at a time, so an attempt ends the one before. Clones are
 /// the same endpoint.
 ///
-/// ```no_run
-/// # #[cfg(feature = "stdio")]
-/// # async fn run() -> Result<(), Box<dyn std::error::Error>> {
-/// use mcp_tether::{Endpoint, Server, states::Setback};
+/// It also holds every launch to the server's [policy](Server::policy), whatever the host does with
+/// the states. An attempt or a session that is dropped counts as one that failed, and an attempt
+/// that is asked for early starts when it is due.
 ///
-/// let endpoint = Endpoint::new(Server::stdio("mcp-server-git"))?;
+/// ```
+/// # #[cfg(feature = "testkit")]
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let server = mcp_tether::testkit::Mock::new().server();
+/// use mcp_tether::{Endpoint, states::Setback};
+///
+/// let endpoint = Endpoint::new(server)?;
 /// let mut connecting = endpoint.connecting();
 /// let connected = loop {
 ///     connecting = match connecting.connect(&endpoint).await {
@@ -56,9 +66,11 @@ pub(crate) type LaunchLimiter =
 ///         Err(Setback::Parked(parked)) => return Err(parked.failure().clone().into()),
 ///     };
 /// };
-/// println!("{}", connected.call_tool("git_status", serde_json::json!({ "repo_path": "." })).await?.text());
+/// let result = connected.call_tool("echo", serde_json::json!({ "message": "hi" })).await?;
+/// assert_eq!(result.text(), "hi");
 /// endpoint.shutdown().await;
 /// # Ok(()) }
+/// # #[cfg(not(feature = "testkit"))] fn main() {}
 /// ```
 #[derive(Clone)]
 pub struct Endpoint {
@@ -70,7 +82,7 @@ pub struct Endpoint {
 pub(crate) struct Parts {
     pub server: Arc<ServerContext>,
     pub closing: ClosingSessions,
-    pub policy: Policy,
+    pub(super) checkpoint: Lock<Checkpoint>,
     pub(super) connector: Box<dyn Connector>,
     pub(super) launch_limiter: Option<LaunchLimiter>,
     /// Held for the length of an attempt.
@@ -110,7 +122,7 @@ impl<'a> Prepared<'a> {
             slots: Semaphore::new(context.settings.max_concurrent_calls),
             server: Arc::new(ServerContext::new(context, client, event_sink, seed, runtime)),
             closing: ClosingSessions::default(),
-            policy: server.lifecycle_policy(),
+            checkpoint: Lock::new(Checkpoint::new(server.lifecycle_policy())),
             connector,
             launch_limiter,
             attempting: Mutex::default(),
@@ -132,12 +144,21 @@ impl Endpoint {
         Ok(Self { listeners: Some(listeners), ..endpoint })
     }
 
-    /// The first state, with the server's [policy](Server::policy).
+    /// The first state, or the one to go on from after a state was dropped.
+    ///
+    /// It has the budget that is left, and starts when the next attempt is due. To skip that wait,
+    /// as after a login, call [`request_reconnect`](Connecting::request_reconnect) on it.
     pub fn connecting(&self) -> Connecting {
-        Connecting::new(self.parts.policy, now())
+        let checkpoint = self.parts.checkpoint.lock().clone();
+        checkpoint.connecting(now(), &mut self.server().jitter.lock().clone())
     }
 
-    /// The server's notices and each new list of its tools, from now on and in every session.
+    /// The time to pass to a transition. It is tokio's, so it also holds in a test on paused time.
+    pub fn now(&self) -> Instant {
+        now()
+    }
+
+    /// The server's notifications and each new list of its tools, from now on and in every session.
     pub fn events(&self) -> Events {
         match &self.listeners {
             Some(listeners) => listeners.0.lock().listen([]),
@@ -145,15 +166,57 @@ impl Endpoint {
         }
     }
 
-    /// Ends the session, if there is one, and waits until nothing is left of the server: 10 s at most.
+    /// Stops the endpoint for good, and waits until nothing is left of the server: 10 s at most.
     ///
-    /// Dropping a state ends its session too, but in the background.
+    /// It ends the session or the attempt, and every later attempt fails as
+    /// [`Shutdown`](FailureKind::Shutdown). Dropping a state ends its session too, but in the background.
+    ///
+    /// Cancel safety: once polled, nothing starts again, but a session may last until its state is
+    /// dropped or this is called again.
     pub async fn shutdown(&self) {
-        let Parts { closing, connector, .. } = &*self.parts;
+        let Parts { closing, connector, attempting, .. } = &*self.parts;
+        self.refuse_attempts();
         self.server().tasks.cancels_sent().await;
+        drop(attempting.lock().await);
         self.close_latest(SHUTDOWN);
         closing.fail_open_requests(&Failure::new(FailureKind::Closed, SHUTDOWN));
         tokio::join!(closing.closed(), connector.close());
+    }
+
+    /// Ends the attempt that is under way, and forbids any other.
+    pub(crate) fn refuse_attempts(&self) {
+        self.parts.checkpoint.lock().stop();
+        self.server().changed.notify_waiters();
+    }
+
+    pub(super) fn is_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.parts, &other.parts)
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.parts.checkpoint.lock().is_stopped()
+    }
+
+    /// Cancel safe.
+    pub(super) async fn stopped(&self) {
+        self.server().until(|| self.is_stopped().then_some(())).await;
+    }
+
+    /// Pays for an attempt or a session that has ended, in case the host never reports it.
+    pub(super) fn ended(&self, version: Version, failure: Option<Failure>) {
+        let mut checkpoint = self.parts.checkpoint.lock();
+        checkpoint.end(version, failure, now(), &mut *self.server().jitter.lock());
+    }
+
+    /// Records a setback. If it is a refusal that parks the server, requests that were left to
+    /// finish would only meet it too.
+    pub(super) fn set_back(&self, version: Version, setback: &Setback) {
+        self.parts.checkpoint.lock().save(version, Seen::<()>::Setback(setback));
+        if let Setback::Parked(parked) = setback
+            && classify(parked.failure(), Phase::Reconnect) != Class::Transient
+        {
+            self.parts.closing.give_up(self.server(), parked.failure().clone());
+        }
     }
 
     pub(crate) fn server(&self) -> &ServerContext {

@@ -29,10 +29,7 @@ use crate::{
         meta_key, notification,
     },
     transports::{BoxFuture, Channel, MessageKind, Outgoing, Ticket, TransportKind},
-    util::{
-        clock::now,
-        unwind::{CatchPanic, Panic},
-    },
+    util::unwind::{CatchPanic, Panic},
 };
 
 /// One sending of a request.
@@ -127,7 +124,7 @@ impl Connection {
             doubt: Doubt::None,
         };
         if role == Role::Call {
-            self.gate.report(|liveness| liveness.call_sent(now()));
+            self.gate.call_sent();
         }
         let id = self.pending.insert(pending).map_err(Error::connection)?;
         let ours = if revision.is_stateless() {

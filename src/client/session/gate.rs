@@ -11,15 +11,15 @@ use crate::{
         liveness::{CallEnd, Liveness},
     },
     states::{
-        Connected, Proof,
-        supervision::{self, Review},
+        Connected, Health,
+        supervision::{self, Awaited, Review},
     },
     util::{clock::now, lock::Lock},
 };
 
 pub(crate) struct Gate {
     record: Lock<Record>,
-    pub proof: Proof,
+    pub health: Health,
     /// Wakes the supervisor and the waiting calls. Steady calls never do.
     changed: Arc<Notify>,
 }
@@ -29,6 +29,7 @@ struct Record {
     liveness: Liveness,
     keepalive_waits: bool,
     recycling_waits: bool,
+    silence_waits: bool,
 }
 
 impl Record {
@@ -40,8 +41,14 @@ impl Record {
 impl Gate {
     pub(super) fn new(keepalive_timeout: Duration, changed: Arc<Notify>) -> Self {
         let (occupancy, liveness) = (Occupancy::default(), Liveness::new(keepalive_timeout));
-        let record = Record { occupancy, liveness, keepalive_waits: false, recycling_waits: false };
-        Self { record: Lock::new(record), proof: Proof::default(), changed }
+        let record = Record {
+            occupancy,
+            liveness,
+            keepalive_waits: false,
+            recycling_waits: false,
+            silence_waits: false,
+        };
+        Self { record: Lock::new(record), health: Health::default(), changed }
     }
 
     pub fn entry(&self, caller: Caller) -> Entry {
@@ -74,19 +81,29 @@ impl Gate {
     pub(super) fn review<S>(
         &self,
         state: &Connected<S>,
-        open_tasks: impl FnOnce() -> usize,
+        awaited: impl FnOnce() -> Awaited,
     ) -> Review {
-        let Record { occupancy, liveness, keepalive_waits, recycling_waits } =
+        let Record { occupancy, liveness, keepalive_waits, recycling_waits, silence_waits } =
             &mut *self.record.lock();
         // A call opens its task before it leaves, so the count is read under the lock.
-        let review = supervision::review(state, liveness, occupancy, open_tasks(), now());
+        let review = supervision::review(state, liveness, occupancy, awaited(), now());
         (*keepalive_waits, *recycling_waits) = (review.keepalive_waits, review.recycling_waits);
+        *silence_waits = review.silence_waits;
         review
     }
 
-    /// True if the server is now under suspicion.
-    pub fn call_ended(&self, end: CallEnd) -> bool {
-        self.report_end(|liveness| liveness.call_ended(end, now()))
+    pub fn call_sent(&self) {
+        let mut record = self.record.lock();
+        record.liveness.call_sent(now());
+        if std::mem::take(&mut record.silence_waits) {
+            drop(record);
+            self.changed.notify_waiters();
+        }
+    }
+
+    /// Says whether the server is now under suspicion, and whether the session is lost.
+    pub fn call_ended(&self, end: CallEnd) -> (bool, bool) {
+        self.report_end(|liveness| (liveness.call_ended(end, now()), liveness.is_lost()))
     }
 
     /// Reports the end of a call or a probe, which an overdue keepalive may be waiting for.
@@ -104,10 +121,10 @@ impl Gate {
         let outcome = event(&mut record.liveness);
         // An answer that comes after the loss proves nothing.
         let is_first_proof = record.liveness.is_proven()
-            && !self.proof.is_given()
+            && !self.health.is_proven()
             && record.entry(Caller::Call) != Entry::Closed;
         if is_first_proof {
-            self.proof.give();
+            self.health.prove();
         }
         let is_released = was_holding && !record.liveness.holds_calls();
         if (is_end && std::mem::take(&mut record.keepalive_waits)) || is_first_proof || is_released

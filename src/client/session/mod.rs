@@ -60,6 +60,8 @@ pub(crate) struct Connection {
     /// Set once negotiation has succeeded.
     negotiated: OnceLock<negotiate::Negotiated>,
     refusal: Lock<Option<Failure>>,
+    /// Why the latest probe failed, which is the reason to give if the session is lost.
+    failed_probe: Lock<Option<Failure>>,
     pub gate: gate::Gate,
     pending: pending::PendingRequests,
     tool_list: Lock<tools::ToolList>,
@@ -86,6 +88,7 @@ impl Connection {
             channel: SetOnce::new(),
             negotiated: OnceLock::new(),
             refusal: Lock::default(),
+            failed_probe: Lock::default(),
             gate: gate::Gate::new(server.settings().keepalive_timeout, server.changed.clone()),
             pending: Default::default(),
             tool_list: Default::default(),
@@ -108,6 +111,7 @@ impl Connection {
     pub fn retire(&self, failure: Failure) {
         // In this order, a call that fails here sees why, and cannot come back to this session.
         self.gate.close();
+        self.gate.health.lose(failure.clone());
         _ = self.ended.set(failure.clone());
         self.pending.close(&failure);
         self.server.changed.notify_waiters();

@@ -10,10 +10,13 @@ use crate::{
     policy::{
         Failure, FailureKind,
         delivery::is_throttle,
-        liveness::{CallEnd, Liveness, Next, Probe, ProbeEnd},
+        liveness::{AfterProbe, CallEnd, Liveness, Probe, ProbeEnd},
     },
     protocol::{List, Method, RequestBuilder},
-    states::{Connected, supervision::Review},
+    states::{
+        Connected,
+        supervision::{Awaited, Review},
+    },
     util::clock::now,
 };
 
@@ -23,14 +26,20 @@ const PAUSE_BETWEEN_LISTS: Duration = Duration::from_secs(1);
 impl Connection {
     /// Does what is due in `state`, which holds this session.
     pub fn review<S>(&self, state: &Connected<S>) -> Review {
-        let review = self.gate.review(state, || self.server.tasks.count(Some(self.task_form())));
+        let host = !self.serving.lock().is_empty() || self.server.context.clock.stands_still();
+        let awaited =
+            || Awaited { open_tasks: self.server.tasks.count(Some(self.task_form())), host };
+        let review = self.gate.review(state, awaited);
         self.start_probe(review.probe);
         review
     }
 
     /// A suspicion starts a probe whether or not anyone supervises, since new calls wait for it.
     pub(super) fn call_ended(&self, end: CallEnd) {
-        if self.gate.call_ended(end) {
+        let (is_suspect, is_lost) = self.gate.call_ended(end);
+        if is_lost {
+            self.lose();
+        } else if is_suspect {
             self.close_idle_connections();
             self.start_probe(self.gate.report(|liveness| liveness.start_probe(false)));
         }
@@ -52,19 +61,22 @@ impl Connection {
             if end == ProbeEnd::Unanswered {
                 self.close_idle_connections();
             }
-            probe = match (
-                self.gate.report_end(|liveness| liveness.probe_ended(end, now())),
-                failure,
-            ) {
-                (Next::Send(probe), _) => probe,
-                (Next::Pause, _) => {
+            *self.failed_probe.lock() = failure;
+            probe = match self.gate.report_end(|liveness| liveness.probe_ended(end, now())) {
+                AfterProbe::Send(probe) => probe,
+                AfterProbe::Pause => {
                     sleep(PAUSE_BETWEEN_LISTS).await;
                     self.gate.report(Liveness::resend)
                 }
-                (Next::Lost, Some(failure)) if !self.has_ended() => return self.abort(failure),
-                (Next::Lost | Next::Done, _) => return,
+                AfterProbe::Lost => return self.lose(),
+                AfterProbe::Done => return,
             };
         }
+    }
+
+    fn lose(&self) {
+        let failure = self.failed_probe.lock().clone();
+        failure.filter(|_| !self.has_ended()).into_iter().for_each(|it| self.abort(it));
     }
 
     async fn send_probe(&self, probe: Probe) -> (ProbeEnd, Option<Failure>) {

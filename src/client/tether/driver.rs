@@ -1,58 +1,33 @@
-//! The task that runs the states: one method for each. All that it knows of the lifecycle is in them.
+//! The task that runs the states. It is an actor like any host's, on their public methods alone.
 
-use std::{future::pending, pin::pin, sync::Arc, time::Instant};
+use std::{mem::discriminant, sync::Arc};
 
 use super::{shared::Shared, state::Availability};
 use crate::{
-    client::endpoint::{Due, Next, SHUTDOWN, Session},
+    client::endpoint::{AnyState, SHUTDOWN},
     policy::{
-        Class, Failure, FailureKind, Phase,
+        Failure, FailureKind,
         admission::{Access, can_recheck},
-        classify,
-        precedence::{Commands, Transition, WakeReason},
+        precedence::{Action, Commands},
     },
-    states::{Connected, Connecting, Degraded, Parked, Recycled, Setback, State, Status, Stopped},
-    util::clock::{now, sleep_until},
+    states::State,
 };
 
-pub(super) enum Current {
-    Connecting(Connecting),
-    Connected(Connected<Session>),
-    Degraded(Degraded),
-    Parked(Parked),
-    Recycled(Recycled),
-    Stopped(Stopped),
-}
-
-impl Current {
-    pub fn snapshot(&self) -> (Status, Availability) {
-        let (status, access) = match self {
-            Self::Connected(state) => {
-                return (state.status(), Availability::Session(state.session().inner.clone()));
-            }
-            Self::Connecting(state) => {
-                (state.status(), Access::Pending { wakes_parked: state.wakes_parked_server() })
-            }
-            Self::Degraded(state) => (state.status(), Access::Pending { wakes_parked: false }),
-            Self::Parked(state) => {
-                let (wakeable_at, can_recheck) =
-                    (state.wakeable_at(), can_recheck(state.failure()));
-                (state.status(), Access::Parked { wakeable_at, can_recheck })
-            }
-            Self::Recycled(state) => (state.status(), Access::Recycled),
-            Self::Stopped(state) => (state.status(), Access::Stopped),
-        };
-        (status, Availability::NoSession(access))
-    }
-}
-
-impl From<Setback> for Current {
-    fn from(setback: Setback) -> Self {
-        match setback {
-            Setback::Degraded(state) => Self::Degraded(state),
-            Setback::Parked(state) => Self::Parked(state),
+/// What `state` means for a call.
+pub(super) fn availability(state: &AnyState) -> Availability {
+    Availability::NoSession(match state {
+        AnyState::Connected(state) => return Availability::Session(state.handle().connection),
+        AnyState::Connecting(state) => {
+            Access::Pending { wakes_parked: state.wakes_parked_server() }
         }
-    }
+        AnyState::Degraded(_) => Access::Pending { wakes_parked: false },
+        AnyState::Parked(state) => Access::Parked {
+            wakeable_at: state.wakeable_at(),
+            can_recheck: can_recheck(state.failure()),
+        },
+        AnyState::Recycled(_) => Access::Recycled,
+        AnyState::Stopped(_) => Access::Stopped,
+    })
 }
 
 pub(super) struct Driver {
@@ -60,132 +35,69 @@ pub(super) struct Driver {
 }
 
 impl Driver {
-    pub async fn run(self, mut current: Current) {
-        loop {
-            current = match current {
-                // Boxed, so that an idle server does not carry the room that an attempt needs.
-                Current::Connecting(state) => Box::pin(self.connecting(state)).await,
-                Current::Connected(state) => self.connected(state).await,
-                Current::Degraded(state) => self.degraded(state).await,
-                Current::Parked(state) => self.parked(state).await,
-                Current::Recycled(state) => self.recycled(state).await,
-                Current::Stopped(_) => break,
-            };
-            let (status, availability) = current.snapshot();
-            self.shared.publish(status, availability);
-        }
-        Box::pin(self.shared.endpoint.shutdown()).await;
-    }
-
-    async fn connecting(&self, mut state: Connecting) -> Current {
-        let Shared { endpoint, commanded, .. } = &*self.shared;
-        let mut attempt = pin!(state.attempt(endpoint));
-        loop {
-            let outcome = tokio::select! {
-                biased;
-                () = commanded.notified() => None,
-                outcome = &mut attempt => Some(outcome),
-            };
-            let commands = self.shared.state.lock().commands.take_during_attempt();
-            if commands.reconnect {
-                state = state.request_reconnect(now());
-            }
-            match outcome {
-                _ if commands.stop => return Current::Stopped(state.stop(now())),
-                Some(outcome) => {
-                    return state
-                        .conclude(outcome, endpoint)
-                        .map_or_else(Current::from, Current::Connected);
+    pub async fn run(self, mut state: AnyState) {
+        let (shared, endpoint) = (&*self.shared, &self.shared.endpoint);
+        while !matches!(state, AnyState::Stopped(_)) {
+            let before = discriminant(&state);
+            let action = self.next_action(&mut state).await;
+            state = match action {
+                Action::Stop => {
+                    Box::pin(endpoint.server().tasks.cancels_sent()).await;
+                    state.stop()
                 }
-                None => {}
+                Action::Advance => state.advance(endpoint),
+                Action::Reconnect => state.reconnect(),
+                Action::Wake => match state.wake() {
+                    cooling @ AnyState::Parked(_) if self.recheck().await => cooling.reconnect(),
+                    woken => woken,
+                },
+            };
+            let status = state.status();
+            if discriminant(&state) == before {
+                // A request during an attempt is no new state. `Connecting` keeps it from now on.
+                if action == Action::Reconnect {
+                    shared.state.lock().commands.attempt_began();
+                    shared.update_status(status);
+                }
+            } else if !is_lost(&state, status.state()) {
+                shared.publish(status, availability(&state));
             }
         }
+        Box::pin(endpoint.shutdown()).await;
     }
 
-    async fn connected(&self, state: Connected<Session>) -> Current {
-        let due = match self.supervise(&state).await {
-            Transition::Loss(failure) => Due::Loss(failure),
-            Transition::Recycle(reason) => Due::Recycle(reason),
-            Transition::Reconnect => {
-                state.session().inner.abort(ended_by("the host asked to reconnect"));
-                return Current::Connecting(state.reconnect(now()).0);
-            }
-            Transition::Stop => {
-                Box::pin(self.shared.endpoint.server().tasks.cancels_sent()).await;
-                state.session().inner.abort(ended_by(SHUTDOWN));
-                return Current::Stopped(state.stop(now()).0);
-            }
-        };
-        match state.leave_at_once(due) {
-            Next::Setback(setback) => setback.into(),
-            Next::Recycled(state) => Current::Recycled(state),
-        }
-    }
-
-    /// Adds the host's commands to the state's own supervision, and publishes its proof.
-    async fn supervise(&self, state: &Connected<Session>) -> Transition<Failure> {
-        let (shared, session) = (&*self.shared, &state.session().inner);
-        let (mut is_proven, mut recycle) = (false, None);
+    /// Adds the host's commands to what the state waits for, and publishes a session's proof.
+    async fn next_action(&self, state: &mut AnyState) -> Action {
+        let shared = &*self.shared;
+        let (mut is_due, mut is_proven) = (false, false);
         loop {
-            // Read first, so that a proof which came before the loss is published before it.
-            let loss = session.loss();
-            if !is_proven && session.gate.proof.is_given() {
-                is_proven = true;
-                shared.publish_proof(state.status());
+            let status = state.status();
+            let is_lost = is_lost(state, status.state());
+            if status.is_proven() && !std::mem::replace(&mut is_proven, true) {
+                shared.update_status(status);
             }
-            if let Some(transition) = shared.commands().in_session(loss, recycle) {
-                return transition;
+            if let Some(action) = shared.state.lock().commands.next(is_lost, is_due) {
+                return action;
             }
-            let proven =
-                shared.endpoint.server().until(|| session.gate.proof.is_given().then_some(()));
+            let due = async {
+                match &*state {
+                    AnyState::Connected(connected) if !is_proven => tokio::select! {
+                        biased;
+                        () = connected.proven() => false,
+                        _ = connected.supervise() => true,
+                    },
+                    _ => {
+                        state.due(&shared.endpoint).await;
+                        true
+                    }
+                }
+            };
             tokio::select! {
                 biased;
                 () = shared.commanded.notified() => {}
-                () = proven, if !is_proven => {}
-                due = state.supervise() => if let Due::Recycle(reason) = due {
-                    recycle = Some(reason);
-                },
+                due = due => is_due = due,
             }
         }
-    }
-
-    async fn degraded(&self, state: Degraded) -> Current {
-        match self.wait_for_wake(Some(state.retry_at())).await {
-            WakeReason::Stop => Current::Stopped(state.stop(now())),
-            WakeReason::Reconnect => Current::Connecting(state.reconnect(now())),
-            WakeReason::Timer | WakeReason::Call => Current::Connecting(state.retry(now())),
-        }
-    }
-
-    async fn parked(&self, state: Parked) -> Current {
-        let is_final = |failure: &Failure| classify(failure, Phase::Reconnect) != Class::Transient;
-        let cause = state.status().failure().cloned().filter(is_final);
-        let give_up = async {
-            if let Some(cause) = cause {
-                self.shared.endpoint.parts.closing.give_up(cause).await;
-            }
-            pending().await
-        };
-        tokio::select! {
-            biased;
-            next = self.stay_parked(state) => next,
-            never = give_up => never,
-        }
-    }
-
-    async fn stay_parked(&self, mut state: Parked) -> Current {
-        Current::Connecting(loop {
-            match self.wait_for_wake(Some(state.probe_at())).await {
-                WakeReason::Stop => return Current::Stopped(state.stop(now())),
-                WakeReason::Reconnect => break state.reconnect(now()),
-                WakeReason::Timer => break state.probe(now()),
-                WakeReason::Call => match state.wake(now()) {
-                    Ok(woken) => break woken,
-                    Err(cooling) if self.recheck().await => break cooling.reconnect(now()),
-                    Err(cooling) => state = cooling,
-                },
-            }
-        })
     }
 
     /// Whether there are new credentials to try. If not, the calls that asked for this fail.
@@ -194,7 +106,7 @@ impl Driver {
         state.lock().setbacks.rechecks += 1;
         let mut check = endpoint.has_new_credentials();
         loop {
-            let Commands { stop, reconnect, .. } = self.shared.commands();
+            let Commands { stop, reconnect, .. } = state.lock().commands;
             if stop || reconnect {
                 return false;
             }
@@ -210,28 +122,11 @@ impl Driver {
             }
         }
     }
+}
 
-    async fn recycled(&self, state: Recycled) -> Current {
-        match self.wait_for_wake(None).await {
-            WakeReason::Stop => Current::Stopped(state.stop(now())),
-            WakeReason::Reconnect => Current::Connecting(state.reconnect(now())),
-            WakeReason::Call | WakeReason::Timer => Current::Connecting(state.wake(now())),
-        }
-    }
-
-    async fn wait_for_wake(&self, timer: Option<Instant>) -> WakeReason {
-        let mut timer_is_due = false;
-        loop {
-            if let Some(reason) = self.shared.state.lock().commands.between_sessions(timer_is_due) {
-                return reason;
-            }
-            tokio::select! {
-                biased;
-                () = self.shared.commanded.notified() => {}
-                () = sleep_until(timer) => timer_is_due = true,
-            }
-        }
-    }
+/// Whether `state` holds a session that is gone, by what its status `says`.
+fn is_lost(state: &AnyState, says: State) -> bool {
+    matches!(state, AnyState::Connected(_)) && says != State::Connected
 }
 
 /// Also runs when the runtime is dropped under the task, so that no handle waits or holds a process.
@@ -241,18 +136,14 @@ impl Drop for Driver {
             let state = self.shared.state.lock();
             (state.status.state(), state.session().cloned())
         };
-        session.inspect(|session| session.abort(ended_by(SHUTDOWN)));
-        self.shared.endpoint.parts.closing.fail_open_requests(&ended_by(SHUTDOWN));
+        let (endpoint, failure) =
+            (&self.shared.endpoint, Failure::new(FailureKind::Closed, SHUTDOWN));
+        session.inspect(|session| session.abort(failure.clone()));
+        endpoint.parts.closing.fail_open_requests(&failure);
         if state != State::Stopped {
-            self.shared.publish(
-                Status::new(State::Stopped, now()),
-                Availability::NoSession(Access::Stopped),
-            );
+            let stopped = AnyState::from(endpoint.connecting()).stop();
+            self.shared.publish(stopped.status(), availability(&stopped));
         }
         self.shared.finish();
     }
-}
-
-fn ended_by(cause: &str) -> Failure {
-    Failure::new(FailureKind::Closed, cause)
 }

@@ -19,12 +19,22 @@ impl HealthLog {
             State::Parked => Self::Parked,
             _ => Self::Good,
         };
+        // A session can be proven and lost before the task wakes. A proof resets the count of attempts.
+        if now > Self::Good && status.attempt() == 0 {
+            self.recover();
+        }
         if now > *self {
             *self = now;
             warn!("{status}");
         } else if !status.is_proven() {
             debug!(attempt = status.attempt(), "{status}");
-        } else if std::mem::replace(self, Self::Good) != Self::Good {
+        } else {
+            self.recover();
+        }
+    }
+
+    fn recover(&mut self) {
+        if std::mem::replace(self, Self::Good) != Self::Good {
             info!("healthy again");
         }
     }

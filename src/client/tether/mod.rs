@@ -1,4 +1,8 @@
 //! One server: the handle, and the task that drives its states.
+//!
+//! [`Tether`] is the handle, and `driver` the task. They meet in `shared`: the handle leaves commands
+//! there, and the task publishes each new state, as `state` keeps it for callers. A call never passes
+//! through the task. It looks up the live session in `shared`, or waits there for the next one.
 
 mod driver;
 mod health_log;
@@ -14,13 +18,13 @@ use tracing::Instrument;
 
 pub use self::task::{Task, TaskHandle};
 use self::{
-    driver::{Current, Driver},
+    driver::{Driver, availability},
     shared::Shared,
     state::SharedState,
 };
 use crate::{
     client::{
-        endpoint::{LaunchLimiter, Prepared, Route, impl_calls},
+        endpoint::{AnyState, LaunchLimiter, Prepared, Route, impl_calls},
         error::{Error, ErrorKind},
         events::{Event, Events},
         server::Server,
@@ -56,7 +60,7 @@ struct StopOnDrop(Arc<Shared>);
 
 impl Drop for StopOnDrop {
     fn drop(&mut self) {
-        self.0.command(|commands| commands.stop = true);
+        self.0.stop();
     }
 }
 
@@ -90,11 +94,16 @@ impl Tether {
     pub(crate) fn launch(server: &Server, launch: StartOptions) -> Result<Self, Error> {
         let prepared = Prepared::new(server)?;
         let current = match launch.cached {
-            Some(_) => Current::Recycled(Recycled::lazy(server.lifecycle_policy(), now())),
-            None => Current::Connecting(Connecting::new(server.lifecycle_policy(), now())),
+            Some(_) => AnyState::Recycled(Recycled::lazy(server.lifecycle_policy(), now())),
+            None => AnyState::Connecting(Connecting::new(server.lifecycle_policy(), now())),
         };
-        let ((status, availability), (info, tools)) = (current.snapshot(), launch.cached.unzip());
-        let state = SharedState::new(status, availability, tools.unwrap_or_default(), info);
+        let (info, tools) = launch.cached.unzip();
+        let state = SharedState::new(
+            current.status(),
+            availability(&current),
+            tools.unwrap_or_default(),
+            info,
+        );
         let shared = Shared::new(prepared, launch.launch_limiter, state, launch.observer);
         let server = shared.endpoint.server();
         server
@@ -159,7 +168,7 @@ impl Tether {
     }
 
     pub(crate) fn begin_shutdown(&self) {
-        self.route().command(|commands| commands.stop = true);
+        self.route().stop();
     }
 
     pub(crate) fn runtime(&self) -> &tokio::runtime::Handle {

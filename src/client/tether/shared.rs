@@ -26,7 +26,7 @@ use crate::{
     util::lock::Lock,
 };
 
-/// Changes that a listener may fall behind by, beyond the room for notices.
+/// Changes that a listener may fall behind by, beyond the room for notifications.
 const QUEUED_CHANGES: usize = 1024;
 
 pub(super) struct Shared {
@@ -77,8 +77,10 @@ impl Shared {
         self.commanded.notify_one();
     }
 
-    pub fn commands(&self) -> Commands {
-        self.state.lock().commands
+    /// The attempt is a task of its own, and must not launch anything before ours has woken.
+    pub fn stop(&self) {
+        self.command(|commands| commands.stop = true);
+        self.endpoint.refuse_attempts();
     }
 
     pub fn listen(&self) -> Events {
@@ -97,8 +99,8 @@ impl Shared {
         self.endpoint.server().changed.notify_waiters();
     }
 
-    /// A proof changes the status, but not the state, so it is no event.
-    pub fn publish_proof(&self, status: Status) {
+    /// For a change of the status within one state, such as a proof, which is no event.
+    pub fn update_status(&self, status: Status) {
         self.publisher.lock().health.log(&status);
         self.state.lock().status = status;
     }

@@ -7,26 +7,22 @@ use std::{sync::Arc, time::Duration};
 use shuttle::{future::block_on, thread};
 
 use super::{
-    driver::Current,
+    driver::availability,
     shared::Shared,
     state::{Availability, SharedState},
 };
 use crate::{
     client::{
         endpoint::{
-            Prepared,
+            AnyState, Prepared,
             perform::{self, Call},
         },
         error::{Error, ErrorKind},
         server::Server,
         session::{Connection, Operation},
     },
-    policy::{
-        Failure, FailureKind, Policy,
-        admission::{Access, Caller},
-        liveness::CallEnd,
-    },
-    states::{Connecting, Recycled, State, Status},
+    policy::{Failure, FailureKind, Policy, admission::Caller, liveness::CallEnd},
+    states::{Connecting, Recycled},
     transports::Ticket,
     util::{
         clock::{Deadline, now},
@@ -49,14 +45,15 @@ fn sample(scenario: fn()) {
 /// A recycled server that takes two calls at a time. The test plays its lifecycle task.
 fn tether() -> Arc<Shared> {
     let server = Server::stream(|| async { Ok(tokio::io::empty()) }).max_concurrent_calls(2);
-    let (status, availability) = Current::Recycled(Recycled::lazy(Policy::new(), now())).snapshot();
-    let state = SharedState::new(status, availability, Arc::default(), None);
+    let lazy = AnyState::Recycled(Recycled::lazy(Policy::new(), now()));
+    let state = SharedState::new(lazy.status(), availability(&lazy), Arc::default(), None);
     Shared::new(Prepared::new(&server).unwrap(), None, state, None)
 }
 
 fn connect(shared: &Shared) -> Arc<Connection> {
     let session = Connection::new(shared.endpoint.parts.server.clone());
-    shared.publish(Status::new(State::Connected, now()), Availability::Session(session.clone()));
+    let connected = Connecting::new(Policy::new(), now()).established((), now());
+    shared.publish(connected.status(), Availability::Session(session.clone()));
     session
 }
 
@@ -159,8 +156,8 @@ fn calls_that_race_with_a_wake_all_reach_the_session_within_their_limit() {
 }
 
 fn suspect(session: &Connection) {
-    session.gate.report(|liveness| liveness.call_sent(now()));
-    assert!(session.gate.call_ended(CallEnd::TimedOut));
+    session.gate.call_sent();
+    assert!(session.gate.call_ended(CallEnd::TimedOut).0);
 }
 
 #[test]
@@ -195,9 +192,7 @@ fn a_stop_ends_every_wait() {
     sample(|| {
         let shared = tether();
         let calls = calls(&shared, 2);
-        shared.command(|commands| commands.stop = true);
-        shared
-            .publish(Status::new(State::Stopped, now()), Availability::NoSession(Access::Stopped));
+        shared.stop();
         let kind = |call: thread::JoinHandle<Result<_, Error>>| {
             call.join().unwrap().err().map(|it| it.kind())
         };

@@ -10,7 +10,10 @@ use crate::{
         liveness::Liveness,
         precedence::Commands,
     },
-    states::{Connecting, supervision::review},
+    states::{
+        Connecting,
+        supervision::{Awaited, review},
+    },
 };
 
 /// Each pair of bytes is one look: the state, and then the commands and the setbacks before it.
@@ -80,7 +83,7 @@ pub(crate) fn check_rechecks(script: &[u8]) {
             2 => match recheck.take() {
                 Some(true) => is_awake = true,
                 Some(false) => setbacks.failed_recheck = setbacks.rechecks,
-                None if commands.between_sessions(false).is_none() => {}
+                None if commands.next(false, false).is_none() => {}
                 None if now > 1 => is_awake = true,
                 None => (recheck, setbacks.rechecks) = (Some(has_login), setbacks.rechecks + 1),
             },
@@ -134,7 +137,13 @@ pub(crate) fn check_recycling(script: &[u8]) {
             5 => tasks = 0,
             _ => {}
         }
-        let review = review(&state, &mut liveness, &mut occupancy, tasks, at(now));
+        let review = review(
+            &state,
+            &mut liveness,
+            &mut occupancy,
+            Awaited { open_tasks: tasks, host: false },
+            at(now),
+        );
         let due_at = (used_at + 2).min(3);
         let is_due = now >= due_at;
         assert_eq!(
@@ -147,7 +156,8 @@ pub(crate) fn check_recycling(script: &[u8]) {
             return assert_eq!(occupancy.recycle(None, 1), review.recycle, "the verdict changed");
         }
         assert_eq!(review.recycling_waits, is_due, "the supervisor is not woken");
-        let next = [due_at, 6, 30].into_iter().find(|due| *due > now);
+        let silence_at = occupancy.last_call_end().map(|_| used_at + 5);
+        let next = [due_at, 6, 30].into_iter().chain(silence_at).filter(|due| *due > now).min();
         assert_eq!(review.next, next.map(at), "the supervisor sleeps too long, or too little");
         let entry = if now >= 6 { Entry::Held } else { Entry::Open };
         assert_eq!(

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{bit, pick};
 use crate::policy::{
     Failure, FailureKind,
-    delivery::{FailedSending, Retries, ends_session, refuses_before_handling},
+    delivery::{Cause, FailedSending, Retries, Written, ends_session},
 };
 
 /// What docs/lifecycle.md lists. Behind any other status, the server may have run the call.
@@ -26,7 +26,7 @@ pub(crate) fn check(is_repeatable: bool, script: &[(u8, u8)]) -> usize {
         };
         let (has_run, may_have_run) = match kind {
             FailureKind::Status(status) => {
-                (!REFUSALS.contains(&status), !refuses_before_handling(status))
+                (!REFUSALS.contains(&status), !Written::Status(status).is_not_run())
             }
             _ => (bit(detail, 0), bit(detail, 0)),
         };
@@ -37,7 +37,8 @@ pub(crate) fn check(is_repeatable: bool, script: &[(u8, u8)]) -> usize {
         let failure = asked.into_iter().fold(Failure::new(kind, ""), Failure::with_retry_after);
         let session_ended = kind == FailureKind::Closed || ends_session(&failure, true);
         let sending = FailedSending {
-            failure: &failure,
+            cause: Cause::Connection(&failure),
+            spans_sessions: true,
             may_have_run,
             session_ended,
             is_repeatable,
@@ -48,6 +49,21 @@ pub(crate) fn check(is_repeatable: bool, script: &[(u8, u8)]) -> usize {
             runs > usize::from(has_run),
             "an earlier run is forgotten"
         );
+        let on_one_session = FailedSending { spans_sessions: false, ..sending };
+        assert_eq!({ retries }.after(on_one_session), None, "a `Connected` sends a call again");
+        for cause in [
+            Cause::Parked(&failure),
+            Cause::TimedOut,
+            Cause::InvalidParams,
+            Cause::Refused,
+            Cause::Other,
+        ] {
+            assert_eq!({ retries }.after(FailedSending { cause, ..sending }), None, "{cause:?}");
+        }
+        let (mut switched, switch) =
+            (retries, FailedSending { cause: Cause::NeedsRevision, ..sending });
+        let waits = [switched.after(switch), switched.after(switch)];
+        assert_eq!(waits, [Some(Duration::ZERO), None], "the revision is switched once");
         let asked = asked.filter(|_| !session_ended);
         let can_help = match has_run {
             true => is_repeatable && kind != FailureKind::Malformed,

@@ -7,13 +7,16 @@ use crate::{
     policy::{
         Policy,
         admission::Occupancy,
-        liveness::{CallEnd, Liveness, Next, Probe, ProbeEnd},
+        liveness::{AfterProbe, CallEnd, Liveness, Probe, ProbeEnd},
     },
-    states::{Connected, Connecting, supervision::review},
+    states::{
+        Connected, Connecting,
+        supervision::{Awaited, review},
+    },
 };
 
 const INTERVAL: u8 = 5;
-const TIMEOUT: u8 = 3;
+const TIMEOUT: u8 = 4;
 const PROBE_TIMEOUT: u8 = 2;
 const MAX_CALLS: usize = 2;
 /// The bound that docs/lifecycle.md states.
@@ -84,14 +87,20 @@ pub(crate) struct World {
     /// The seconds since each call in flight was sent, or last made progress.
     calls: Vec<u8>,
     prober: Prober,
-    /// The supervisor sleeps for these seconds, or until a call or a probe ends if that is `None`.
+    /// The supervisor sleeps for these seconds, unless it has asked to be woken by what comes first.
     review_in: Option<u8>,
+    wakes_at_an_end: bool,
+    wakes_at_a_call: bool,
     pub is_lost: bool,
     /// The seconds for which the server has been frozen or refusing.
     pub broken_for: u8,
     silent_for: u8,
     /// A call timed out or was dropped in a long silence, and nothing has come since.
     awaits_verdict: bool,
+    /// A list has gone unanswered, and nothing has come since it was sent.
+    list_failed: bool,
+    heard_during_probe: bool,
+    is_throttled: bool,
 }
 
 impl World {
@@ -107,10 +116,15 @@ impl World {
             calls: Vec::new(),
             prober: Prober::Idle,
             review_in: Some(0),
+            wakes_at_an_end: false,
+            wakes_at_a_call: false,
             is_lost: false,
             broken_for: 0,
             silent_for: 0,
             awaits_verdict: false,
+            list_failed: false,
+            heard_during_probe: false,
+            is_throttled: false,
         }
     }
 
@@ -124,6 +138,7 @@ impl World {
             Event::Call if self.calls.len() < MAX_CALLS && !self.liveness.holds_calls() => {
                 self.liveness.call_sent(at(NOW));
                 self.calls.push(0);
+                self.wake_if(self.wakes_at_a_call);
             }
             Event::Ends(CallEnd::Result, _) if !is_erratic => {}
             Event::Ends(CallEnd::Refused, _) if !can_refuse => {}
@@ -153,6 +168,12 @@ impl World {
         let holds_calls = self.liveness.holds_calls();
         assert!(holds_calls || !self.awaits_verdict, "new calls do not wait for the verdict");
         assert!(!holds_calls || self.prober != Prober::Idle, "calls wait, but for no probe");
+        let is_ready = self.list_failed && self.calls.is_empty();
+        assert!(self.is_lost || !is_ready, "a verdict that is ready is put off");
+        // The supervisor may be a second late after a probe that saw life early on.
+        let is_silent = self.calls.iter().any(|age| *age.min(&self.silent_for) > PROBE_TIMEOUT);
+        let is_probed = self.prober != Prober::Idle || self.review_in == Some(1);
+        assert!(!is_silent || is_probed || self.is_throttled, "a silent call is not probed");
     }
 
     fn second(&mut self) {
@@ -165,7 +186,7 @@ impl World {
         }
         self.liveness.move_back(Duration::from_secs(1), at(NOW - u64::from(INTERVAL)));
         self.broken_for += u8::from(self.server != Server::Erratic && !self.is_lost);
-        self.silent_for = (self.silent_for + 1).min(PROBE_TIMEOUT);
+        self.silent_for = (self.silent_for + 1).min(PROBE_TIMEOUT + 1);
         self.review_in = self.review_in.map(|seconds| seconds.saturating_sub(1));
         self.calls.iter_mut().for_each(|seconds| *seconds += 1);
         match &mut self.prober {
@@ -173,7 +194,8 @@ impl World {
             Prober::Awaits { seconds, .. } if *seconds + 1 < PROBE_TIMEOUT => *seconds += 1,
             Prober::Awaits { .. } => self.end_probe(ProbeEnd::Unanswered, true),
             Prober::Pauses => {
-                self.prober = Prober::Awaits { probe: self.liveness.resend(), seconds: 0 }
+                let probe = self.liveness.resend();
+                self.await_probe(probe);
             }
             Prober::Idle => {}
         }
@@ -184,7 +206,18 @@ impl World {
 
     fn hear(&mut self) {
         self.liveness.heard(at(NOW));
-        (self.silent_for, self.awaits_verdict) = (0, false);
+        self.note_life();
+    }
+
+    fn note_life(&mut self) {
+        (self.silent_for, self.awaits_verdict, self.list_failed) = (0, false, false);
+        (self.heard_during_probe, self.is_throttled) = (self.prober != Prober::Idle, false);
+    }
+
+    fn wake_if(&mut self, is_asked_for: bool) {
+        if is_asked_for {
+            self.review_in = Some(0);
+        }
     }
 
     fn end_call(&mut self, index: usize, end: CallEnd) {
@@ -193,7 +226,7 @@ impl World {
         match end {
             CallEnd::Result | CallEnd::Refused => {
                 assert!(self.liveness.is_proven() && !is_suspect, "an answer is no proof");
-                (self.silent_for, self.awaits_verdict) = (0, false);
+                self.note_life();
             }
             CallEnd::Dropped if self.silent_for < PROBE_TIMEOUT => {
                 assert!(!is_suspect, "a short silence is suspect")
@@ -203,11 +236,15 @@ impl World {
             CallEnd::Failed => assert!(!is_suspect, "one failed call is suspect"),
         }
         assert!(end != CallEnd::Result || !self.liveness.holds_calls(), "a result holds calls");
-        if is_suspect {
+        if self.liveness.is_lost() {
+            self.is_lost = true;
+            assert!(self.calls.is_empty(), "a probe kills a call that is awaited");
+            assert!(self.list_failed, "no list has confirmed the loss");
+        } else if is_suspect {
             let probe = self.liveness.start_probe(false);
             self.send(probe);
         }
-        self.review_in.get_or_insert(0);
+        self.wake_if(self.wakes_at_an_end);
     }
 
     fn end_probe(&mut self, end: ProbeEnd, has_timed_out: bool) {
@@ -216,13 +253,22 @@ impl World {
             self.hear();
         }
         self.awaits_verdict &= end != ProbeEnd::Throttled;
+        self.is_throttled |= end == ProbeEnd::Throttled;
+        self.list_failed &= end != ProbeEnd::Throttled;
+        self.list_failed |=
+            probe == Probe::List && end == ProbeEnd::Unanswered && !self.heard_during_probe;
+        self.heard_during_probe = false;
         match self.liveness.probe_ended(end, at(NOW)) {
-            Next::Send(probe) => self.prober = Prober::Awaits { probe, seconds: 0 },
-            Next::Pause => self.prober = Prober::Pauses,
-            Next::Done => self.prober = Prober::Idle,
-            Next::Lost => {
+            AfterProbe::Send(next) => {
+                self.await_probe(next);
+                // A list that follows an answered ping asks whether it is refused, not whether it is heard.
+                self.heard_during_probe = probe == Probe::Ping && end == ProbeEnd::Result;
+            }
+            AfterProbe::Pause => self.prober = Prober::Pauses,
+            AfterProbe::Done => self.prober = Prober::Idle,
+            AfterProbe::Lost => {
                 self.is_lost = true;
-                assert!(self.calls.is_empty(), "a keepalive kills a call that is awaited");
+                assert!(self.calls.is_empty(), "a probe kills a call that is awaited");
                 assert!(
                     !has_timed_out || self.silent_for >= PROBE_TIMEOUT,
                     "a server that replies is judged hung"
@@ -232,17 +278,16 @@ impl World {
                 assert!(probe == Probe::List && is_failure, "no list has confirmed the loss");
             }
         }
-        self.review_in.get_or_insert(0);
+        self.wake_if(self.wakes_at_an_end);
     }
 
     fn supervise(&mut self) {
         if self.review_in == Some(0) && !self.is_lost {
-            let review = review(&STATE, &mut self.liveness, &mut Occupancy::default(), 0, at(NOW));
-            assert_eq!(
-                review.next.is_none(),
-                review.keepalive_waits,
-                "the supervisor is not woken"
-            );
+            let (occupancy, awaited) = (&mut Occupancy::default(), Awaited::default());
+            let review = review(&STATE, &mut self.liveness, occupancy, awaited, at(NOW));
+            assert!(review.next.is_some() || review.keepalive_waits, "the supervisor is not woken");
+            (self.wakes_at_an_end, self.wakes_at_a_call) =
+                (review.keepalive_waits, review.silence_waits);
             self.review_in = review.next.map(|next| (next - at(NOW)).as_secs() as u8);
             self.send(review.probe);
         }
@@ -251,8 +296,12 @@ impl World {
     fn send(&mut self, probe: Option<Probe>) {
         if let Some(probe) = probe {
             assert_eq!(self.prober, Prober::Idle, "two probes at once");
-            self.prober = Prober::Awaits { probe, seconds: 0 };
+            self.await_probe(probe);
         }
+    }
+
+    fn await_probe(&mut self, probe: Probe) {
+        (self.prober, self.heard_during_probe) = (Prober::Awaits { probe, seconds: 0 }, false);
     }
 }
 

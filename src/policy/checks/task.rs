@@ -1,4 +1,4 @@
-//! A task under any series of statuses and failed polls, and a question among any calls.
+//! A task under any series of statuses and failed polls, and a server request among any calls.
 
 use std::time::Duration;
 
@@ -49,7 +49,7 @@ pub(crate) fn check_polling(setting: u8, script: &[(u8, u8)]) {
             Step::Poll(Duration::ZERO) => has_ended && !has_outcome && !is_polled && !is_core,
             Step::Poll(wait) => state == Working && wait == ms(interval),
             Step::Answer(wait) => state == InputRequired && !is_core && wait == ms(interval),
-            Step::AwaitQuestions(wait) => state == InputRequired && is_core && wait == ms(interval),
+            Step::AwaitRequests(wait) => state == InputRequired && is_core && wait == ms(interval),
             Step::TakeOutcome => has_ended && has_outcome,
             Step::FetchOutcome => has_ended && !has_outcome && is_core,
             Step::Malformed => has_ended && !has_outcome && is_polled && !is_core,
@@ -59,7 +59,7 @@ pub(crate) fn check_polling(setting: u8, script: &[(u8, u8)]) {
     }
 }
 
-/// Each byte is one event in a session. A question is never given to a call that may not have asked it.
+/// Each byte is one event in a session. A server request is never given to a call that may not have asked it.
 pub(crate) fn check_attribution(script: &[u8]) {
     let (mut abandoned, mut in_flight, mut given_up) =
         (Abandoned::default(), Vec::new(), Vec::new());

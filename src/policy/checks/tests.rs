@@ -10,11 +10,15 @@ use crate::{
             Access, Caller, Decision, Entry, Occupancy, Setbacks, Waiter, can_recheck, has_room,
         },
         attribution::Abandoned,
-        delivery::{Cut, ends_session, is_throttle},
-        liveness::{CallEnd, Liveness, Next, Probe, ProbeEnd},
-        precedence::{Commands, Transition, WakeReason},
+        delivery::{Cause, Cut, FailedSending, Written, ends_session, is_throttle},
+        liveness::{AfterProbe, CallEnd, Liveness, Probe, ProbeEnd},
+        precedence::{Action, Commands},
+        task::Miss,
     },
-    states::{Connecting, supervision::review},
+    states::{
+        Connecting,
+        supervision::{Awaited, Review, review},
+    },
     util::countdown::{Countdown, Passed},
 };
 
@@ -66,7 +70,7 @@ proptest! {
     }
 
     #[test]
-    fn a_question_goes_to_a_call_only_if_nothing_else_can_have_asked(script in bytes(20)) {
+    fn a_server_request_goes_to_a_call_only_if_nothing_else_can_have_asked(script in bytes(20)) {
         task::check_attribution(&script);
     }
 
@@ -144,7 +148,8 @@ mod search {
     }
 
     #[test]
-    fn every_two_polls_of_a_task_and_every_six_events_before_a_question_are_decided_rightly() {
+    fn every_two_polls_of_a_task_and_every_six_events_before_a_server_request_are_decided_rightly()
+    {
         for script in scripts(&pairs(0..8, 16), 2) {
             (0..6).for_each(|setting| task::check_polling(setting, &script));
         }
@@ -186,30 +191,14 @@ fn three_pauses_get_time_to_read_what_came_and_one_that_needs_none_is_not_counte
 }
 
 #[test]
-fn stop_beats_loss_which_beats_reconnect_which_beats_recycling() {
-    let idle = RecycleReason::Idle;
-    let order =
-        [Transition::Stop, Transition::Loss(()), Transition::Reconnect, Transition::Recycle(idle)];
-    for due in 0..16 {
-        let commands = Commands { stop: bit(due, 0), reconnect: bit(due, 2), wake: true };
-        let winner = commands.in_session(bit(due, 1).then_some(()), bit(due, 3).then_some(idle));
-        assert_eq!(winner.as_ref(), order.get(due.trailing_zeros() as usize));
-    }
-}
-
-#[test]
-fn stop_beats_reconnect_which_beats_a_call_which_beats_the_timer() {
-    let order = [WakeReason::Stop, WakeReason::Reconnect, WakeReason::Call, WakeReason::Timer];
-    for due in 0..16 {
-        let asked = Commands { stop: bit(due, 0), reconnect: bit(due, 1), wake: bit(due, 2) };
-        let [mut waiting, mut attempting, mut begun] = [asked; 3];
-        let winner = waiting.between_sessions(bit(due, 3));
+fn stop_beats_loss_which_beats_reconnect_which_beats_a_call_which_beats_the_timer() {
+    let order = [Action::Stop, Action::Advance, Action::Reconnect, Action::Wake, Action::Advance];
+    for due in 0..32 {
+        let asked = Commands { stop: bit(due, 0), reconnect: bit(due, 2), wake: bit(due, 3) };
+        let [mut waiting, mut begun] = [asked; 2];
+        let winner = waiting.next(bit(due, 1), bit(due, 4));
         assert_eq!(winner.as_ref(), order.get(due.trailing_zeros() as usize));
         assert_eq!(waiting, Commands { wake: false, ..asked });
-        assert_eq!(
-            (attempting.take_during_attempt(), attempting),
-            (asked, Commands { reconnect: false, ..asked })
-        );
         begun.attempt_began();
         assert_eq!(begun, Commands { stop: asked.stop, ..Commands::default() });
     }
@@ -221,19 +210,98 @@ fn as_many_calls_may_wait_as_may_run_and_a_returning_one_always() {
     assert!(has_room(100, 3, 0, true));
 }
 
+const CUT: Cut =
+    Cut { is_unseen: false, is_repeatable: false, was_reused: false, is_http2: false, moves: 0 };
+const STALE: Cut = Cut { was_reused: true, ..CUT };
+
 #[test]
-fn a_dead_connection_costs_one_call_and_no_request_is_sent_twice_unless_it_may_be() {
-    for (case, moves) in (0..16).flat_map(|case| [0, 1, 19, 20].map(|moves| (case, moves))) {
-        let [is_unseen, is_repeatable, was_reused, is_http2] =
-            [0, 1, 2, 3].map(|index| bit(case, index));
-        let cut = Cut { is_unseen, is_repeatable, was_reused, is_http2, moves };
-        assert_eq!(cut.clears_pool(), was_reused && !is_http2, "{cut:?}");
-        let moves_on = match (is_unseen, was_reused) {
-            (true, _) => (was_reused || is_http2) && moves < 20,
-            (false, true) => is_repeatable && moves == 0,
-            (false, false) => false,
+fn only_the_cut_of_a_reused_http1_connection_closes_the_idle_ones() {
+    let cuts = [STALE, CUT, Cut { is_http2: true, ..STALE }, Cut { is_http2: true, ..CUT }];
+    assert_eq!(cuts.map(Cut::clears_pool), [true, false, false, false]);
+}
+
+#[test]
+fn a_request_that_the_server_may_have_seen_moves_on_once_and_only_if_it_may_be_repeated() {
+    let repeatable = Cut { is_repeatable: true, ..STALE };
+    assert!(repeatable.moves_on());
+    let stay = [
+        STALE,
+        Cut { is_http2: true, ..STALE },
+        Cut { moves: 1, ..repeatable },
+        Cut { was_reused: false, ..repeatable },
+    ];
+    assert_eq!(stay.map(Cut::moves_on), [false; 4]);
+}
+
+#[test]
+fn an_unseen_request_moves_on_twenty_times_but_not_from_a_new_http1_connection() {
+    for cut in [STALE, Cut { is_http2: true, ..CUT }] {
+        let moves_on = |moves| Cut { is_unseen: true, moves, ..cut }.moves_on();
+        assert_eq!([0, 19, 20].map(moves_on), [true, true, false]);
+    }
+    assert!(!Cut { is_unseen: true, ..CUT }.moves_on());
+}
+
+#[test]
+fn a_written_request_has_not_run_only_where_the_server_or_the_connection_says_so() {
+    use Written::*;
+    let conflict = |code, text| Conflict { code, text };
+    for written in [
+        Redirect(307),
+        Redirect(308),
+        Unprocessed,
+        CertificateRejected,
+        conflict(Some(-32001), "Sitzung unbekannt"),
+        conflict(Some(-32000), "Bad Request: No valid session ID provided"),
+        conflict(None, "Session not found"),
+    ] {
+        assert!(written.is_not_run(), "{written:?}");
+    }
+    for written in [
+        Redirect(301),
+        Redirect(302),
+        Redirect(303),
+        Cut,
+        Status(409),
+        conflict(None, ""),
+        conflict(Some(32001), "the row was changed by another session"),
+        conflict(Some(-32000), "Session expired"),
+    ] {
+        assert!(!written.is_not_run(), "{written:?}");
+    }
+}
+
+#[test]
+fn a_task_is_asked_about_again_only_while_that_can_help() {
+    let wait = Duration::from_secs(7);
+    let [passing, lasting, garbled] =
+        [FailureKind::Closed, FailureKind::Malware, FailureKind::Malformed]
+            .map(|kind| Failure::new(kind, "").with_retry_after(wait));
+    for (cause, miss) in [
+        (Cause::Connection(&passing), Miss::Unreachable(Some(wait))),
+        (Cause::Parked(&passing), Miss::Unreachable(Some(wait))),
+        (Cause::TimedOut, Miss::Unreachable(None)),
+        (Cause::Refused, Miss::Refused),
+        (Cause::Connection(&lasting), Miss::Final),
+        (Cause::Connection(&garbled), Miss::Final),
+        (Cause::InvalidParams, Miss::Final),
+        (Cause::Other, Miss::Final),
+    ] {
+        let of = |session_ended, spans_sessions, time_left| {
+            Miss::of(FailedSending {
+                cause,
+                may_have_run: true,
+                session_ended,
+                is_repeatable: false,
+                spans_sessions,
+                time_left,
+            })
         };
-        assert_eq!(cut.moves_on(), moves_on, "{cut:?}");
+        assert_eq!(
+            [of(false, false, wait), of(false, true, wait), of(true, true, wait)],
+            [miss; 3]
+        );
+        assert_eq!([of(true, false, wait), of(false, true, Duration::ZERO)], [Miss::Final; 2]);
     }
 }
 
@@ -294,10 +362,10 @@ fn a_server_that_refuses_pings_and_lists_is_proven_and_probed_by_its_list() {
         (liveness.start_probe(false), liveness.start_probe(true)),
         (None, Some(Probe::Ping))
     );
-    assert_eq!(liveness.probe_ended(ProbeEnd::Refused, at(0)), Next::Send(Probe::List));
+    assert_eq!(liveness.probe_ended(ProbeEnd::Refused, at(0)), AfterProbe::Send(Probe::List));
     assert!(!liveness.is_proven());
     for second in 1..3 {
-        assert_eq!(liveness.probe_ended(ProbeEnd::Result, at(second)), Next::Done);
+        assert_eq!(liveness.probe_ended(ProbeEnd::Result, at(second)), AfterProbe::Done);
         assert_eq!((liveness.is_proven(), liveness.checked_at()), (true, Some(at(second))));
         assert_eq!(liveness.start_probe(true), Some(Probe::List));
     }
@@ -305,14 +373,16 @@ fn a_server_that_refuses_pings_and_lists_is_proven_and_probed_by_its_list() {
 
 #[test]
 fn a_session_that_answers_pings_and_refuses_calls_is_judged_by_its_list() {
-    for (list, next) in [(ProbeEnd::Refused, Next::Lost), (ProbeEnd::Unanswered, Next::Done)] {
+    for (list, next) in
+        [(ProbeEnd::Refused, AfterProbe::Lost), (ProbeEnd::Unanswered, AfterProbe::Done)]
+    {
         let mut liveness = listing_session();
         liveness.start_probe(true);
-        assert_eq!(liveness.probe_ended(ProbeEnd::Result, at(0)), Next::Done);
+        assert_eq!(liveness.probe_ended(ProbeEnd::Result, at(0)), AfterProbe::Done);
         liveness.call_sent(at(0));
         liveness.call_ended(CallEnd::Refused, at(0));
         assert_eq!(liveness.start_probe(true), Some(Probe::Ping));
-        assert_eq!(liveness.probe_ended(ProbeEnd::Result, at(0)), Next::Send(Probe::List));
+        assert_eq!(liveness.probe_ended(ProbeEnd::Result, at(0)), AfterProbe::Send(Probe::List));
         assert_eq!(liveness.probe_ended(list, at(0)), next);
     }
 }
@@ -332,12 +402,12 @@ fn a_refused_list_is_forgiven_beside_a_result_and_in_a_session_that_never_gave_o
     let mut listless = Liveness::new(Duration::from_secs(30));
     for liveness in [&mut busy, &mut listless] {
         liveness.start_probe(true);
-        assert_eq!(liveness.probe_ended(ProbeEnd::Refused, at(0)), Next::Send(Probe::List));
+        assert_eq!(liveness.probe_ended(ProbeEnd::Refused, at(0)), AfterProbe::Send(Probe::List));
     }
     busy.call_sent(at(0));
     busy.call_ended(CallEnd::Result, at(0));
     for mut liveness in [busy, listless] {
-        assert_eq!(liveness.probe_ended(ProbeEnd::Refused, at(1)), Next::Done);
+        assert_eq!(liveness.probe_ended(ProbeEnd::Refused, at(1)), AfterProbe::Done);
         assert!(liveness.is_proven() && !liveness.holds_calls());
     }
 }
@@ -376,7 +446,7 @@ fn any_reply_clears_a_server_that_seemed_hung_and_only_a_result_one_that_refuses
     assert!(!liveness.holds_calls());
     liveness.start_probe(true);
     liveness.probe_ended(ProbeEnd::Refused, at(3));
-    assert_eq!(liveness.probe_ended(ProbeEnd::Refused, at(3)), Next::Pause);
+    assert_eq!(liveness.probe_ended(ProbeEnd::Refused, at(3)), AfterProbe::Pause);
     liveness.heard(at(4));
     assert!(liveness.holds_calls());
     liveness.call_ended(CallEnd::Result, at(5));
@@ -402,7 +472,7 @@ fn more_abandoned_calls_than_are_remembered_leave_the_session_uncertain() {
 fn a_keepalive_goes_out_when_it_is_due_unless_the_session_is_recycled() {
     let state = Connecting::new(Policy::new(), at(0)).established((), at(0));
     let probe = |mut occupancy, second| {
-        review(&state, &mut listing_session(), &mut occupancy, 0, at(second)).probe
+        review(&state, &mut listing_session(), &mut occupancy, Awaited::default(), at(second)).probe
     };
     assert_eq!(
         [29, 30].map(|second| probe(Occupancy::default(), second)),
@@ -419,11 +489,92 @@ fn a_session_that_must_end_holds_new_calls_and_waits_for_the_running_ones() {
     let (mut liveness, mut occupancy) = (listing_session(), Occupancy::default());
     occupancy.enter();
     occupancy.end_for(RecycleReason::Revision);
-    assert_eq!(review(&state, &mut liveness, &mut occupancy, 0, at(0)).recycle, None);
+    assert_eq!(
+        review(&state, &mut liveness, &mut occupancy, Awaited::default(), at(0)).recycle,
+        None
+    );
     assert_eq!(occupancy.entry(false, false), Entry::Held);
     occupancy.leave(at(0));
     assert_eq!(
-        review(&state, &mut liveness, &mut occupancy, 0, at(0)).recycle,
+        review(&state, &mut liveness, &mut occupancy, Awaited::default(), at(0)).recycle,
         Some(RecycleReason::Revision)
     );
+}
+
+fn review_at(
+    liveness: &mut Liveness,
+    occupancy: &mut Occupancy,
+    host: bool,
+    second: u64,
+) -> Review {
+    let state = Connecting::new(Policy::new(), at(0)).established((), at(0)).prove();
+    review(&state, liveness, occupancy, Awaited { open_tasks: 0, host }, at(second))
+}
+
+#[test]
+fn a_call_is_probed_after_five_silent_seconds_unless_the_server_waits_for_the_host() {
+    let (liveness, occupancy) = (&mut listing_session(), &mut Occupancy::default());
+    assert!(review_at(liveness, occupancy, false, 0).silence_waits);
+    liveness.call_sent(at(1));
+    let seen = [(false, 5), (true, 6), (false, 6)].map(|(host, second)| {
+        let Review { probe, next, silence_waits, .. } =
+            review_at(liveness, occupancy, host, second);
+        (probe, next, silence_waits)
+    });
+    let after = |probe, second| (probe, Some(at(second)), false);
+    assert_eq!(seen, [after(None, 6), after(None, 11), after(Some(Probe::Ping), 11)]);
+}
+
+#[test]
+fn a_run_of_short_calls_wakes_the_supervisor_once_in_five_seconds() {
+    let (liveness, occupancy) = (&mut listing_session(), &mut Occupancy::default());
+    occupancy.enter();
+    occupancy.leave(at(1));
+    let [during, after] = [5, 6].map(|second| review_at(liveness, occupancy, false, second));
+    assert_eq!((during.next, during.silence_waits), (Some(at(6)), false));
+    assert_eq!((after.next, after.silence_waits), (Some(at(180)), true));
+}
+
+#[test]
+fn a_server_that_fails_its_probes_is_kept_for_as_long_as_one_call_is_awaited() {
+    let mut liveness = listing_session();
+    (0..2).for_each(|_| liveness.call_sent(at(0)));
+    assert_eq!(liveness.probe_silence(at(5)), Some(Probe::Ping));
+    liveness.probe_ended(ProbeEnd::Unanswered, at(35));
+    assert_eq!(liveness.probe_ended(ProbeEnd::Unanswered, at(65)), AfterProbe::Pause);
+    let is_lost = [100, 200].map(|second| {
+        liveness.call_ended(CallEnd::Dropped, at(second));
+        liveness.is_lost()
+    });
+    assert_eq!(is_lost, [false, true]);
+}
+
+#[test]
+fn a_ping_that_an_idle_server_ignores_is_its_last_but_one_that_a_busy_server_misses_is_not() {
+    for (is_busy, end, later) in [
+        (false, ProbeEnd::Unanswered, Probe::List),
+        (true, ProbeEnd::Unanswered, Probe::Ping),
+        (true, ProbeEnd::Refused, Probe::List),
+    ] {
+        let mut liveness = listing_session();
+        liveness.start_probe(true);
+        if is_busy {
+            liveness.call_sent(at(0));
+        }
+        liveness.probe_ended(end, at(30));
+        liveness.probe_ended(ProbeEnd::Result, at(31));
+        liveness.call_sent(at(31));
+        assert_eq!(liveness.probe_silence(at(40)), Some(later));
+    }
+}
+
+#[test]
+fn a_server_that_puts_a_probe_off_gets_none_for_its_silence_until_it_has_spoken() {
+    let mut liveness = listing_session();
+    liveness.call_sent(at(0));
+    liveness.probe_silence(at(5));
+    assert_eq!(liveness.probe_ended(ProbeEnd::Throttled, at(5)), AfterProbe::Done);
+    assert_eq!(liveness.probe_silence(at(100)), None);
+    liveness.heard(at(100));
+    assert_eq!(liveness.probe_silence(at(105)), Some(Probe::Ping));
 }

@@ -11,7 +11,10 @@ use super::{
     web_page::Content,
 };
 use crate::{
-    policy::{Failure, FailureKind, delivery::is_throttle},
+    policy::{
+        Failure, FailureKind,
+        delivery::{Written, is_throttle},
+    },
     protocol::RpcError,
     transports::{
         MessageKind, Outgoing,
@@ -67,8 +70,8 @@ impl Refusal {
         if let Some(session) = session.filter(|_| !self.became_get)
             && self.means_expiry(link, session).await
         {
-            // A 409 could have come after the call ran, but not in a session that is gone.
-            if self.status == StatusCode::CONFLICT && !message.repeatable {
+            // A request that may be repeated can have been written to an earlier connection too.
+            if self.status == StatusCode::CONFLICT && !message.repeatable && self.denies_session() {
                 message.release();
             }
             return Err(self.expiry(link));
@@ -112,6 +115,13 @@ impl Refusal {
 
     pub fn is_json_rpc(&self) -> bool {
         RpcError::in_body(&self.body, &Secrets::default()).is_some()
+    }
+
+    fn denies_session(&self) -> bool {
+        let error = RpcError::in_body(&self.body, &Secrets::default());
+        let body = String::from_utf8_lossy(&self.body[..self.body.len().min(SHOWN_CHARACTERS)]);
+        let text = error.as_ref().map_or(&*body, RpcError::message);
+        Written::Conflict { code: error.as_ref().map(RpcError::code), text }.is_not_run()
     }
 
     fn description(&self, link: &Link) -> String {

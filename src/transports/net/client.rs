@@ -18,7 +18,7 @@ use super::redirect::{self, MAX_REDIRECTS};
 use super::tls::Tls;
 use super::{Error, ErrorKind, Request, Response, Service, Url, descriptors};
 use crate::{
-    policy::delivery::{Cut, refuses_before_handling},
+    policy::delivery::{Cut, Written},
     settings::http::Network,
     util::redaction::{Secret, Secrets},
 };
@@ -117,9 +117,7 @@ impl Client {
             .into_parts();
             jar.inspect(|jar| jar.store(&request.url, &head.headers));
             let Some(location) = redirect::location(&request, head.status, &head.headers) else {
-                if refuses_before_handling(head.status.as_u16()) {
-                    request.release();
-                }
+                request.settle_claim(Written::Status(head.status.as_u16()));
                 return Ok(Response {
                     status: head.status,
                     headers: head.headers,
@@ -150,12 +148,11 @@ impl Client {
                 Ok(head) => return Ok(head),
                 Err(error) => error,
             };
-            // A server that rejects our certificate has read nothing, though TLS 1.3 let us write.
-            if is_unprocessed || error.kind() == ErrorKind::Certificate {
-                request.release();
-            } else {
-                request.keep_claim();
-            }
+            request.settle_claim(match error.kind() {
+                _ if is_unprocessed => Written::Unprocessed,
+                ErrorKind::Certificate => Written::CertificateRejected,
+                _ => Written::Cut,
+            });
             if error.kind() != ErrorKind::ConnectionLost {
                 return Err(error);
             }
@@ -235,11 +232,11 @@ impl Client {
             Ok(response) => return Ok(response.map(Body::from_host)),
             Err(error) => error,
         };
-        let mut kind = ErrorKind::ConnectionLost;
-        if error.kind() == io::ErrorKind::ConnectionRefused {
-            request.release();
-            kind = ErrorKind::Unreachable;
-        }
+        let (written, kind) = match error.kind() {
+            io::ErrorKind::ConnectionRefused => (Written::Unprocessed, ErrorKind::Unreachable),
+            _ => (Written::Cut, ErrorKind::ConnectionLost),
+        };
+        request.settle_claim(written);
         Err(Error::with_cause(kind, format_args!("no response from {}", request.url), error))
     }
 }

@@ -7,6 +7,7 @@ use http::header::{CONTENT_TYPE, LOCATION};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 use super::{Error, ErrorKind, Redirects, Request};
+use crate::policy::delivery::Written;
 
 /// Enough for any real chain; more is a loop.
 pub(super) const MAX_REDIRECTS: usize = 10;
@@ -28,12 +29,7 @@ pub(super) fn follow(
     location: &HeaderValue,
 ) -> Result<(), Error> {
     let becomes_get = request.method == Method::POST && status.as_u16() <= 303;
-    // Servers answer a POST that they have run with 301 and 302 too, not only with 303.
-    if becomes_get {
-        request.keep_claim();
-    } else {
-        request.release();
-    }
+    request.settle_claim(Written::Redirect(status.as_u16()));
 
     let from = &request.url;
     let to = from.join(&String::from_utf8_lossy(location.as_bytes())).map_err(|error| {

@@ -7,6 +7,7 @@ use http::header::{AUTHORIZATION, COOKIE, HOST, PROXY_AUTHORIZATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 
 use super::{Error, ErrorKind, Url};
+use crate::policy::delivery::Written;
 
 /// Tracks whether a request may have reached a server, for a caller that may drop it at any moment.
 pub(crate) trait DeliveryTracker: Sync {
@@ -148,14 +149,12 @@ impl<'a> Request<'a> {
         Err(Error::new(ErrorKind::Cancelled, "the request was withdrawn before it was sent"))
     }
 
-    pub(super) fn release(&self) {
-        if let Some(tracker) = self.tracker {
-            tracker.release();
+    /// Gives the claim back if the request has not run. Otherwise the claim is final, whatever
+    /// becomes of a redirect or a retry.
+    pub(super) fn settle_claim(&mut self, written: Written<'_>) {
+        match self.tracker {
+            Some(tracker) if written.is_not_run() => tracker.release(),
+            _ => self.tracker = None,
         }
-    }
-
-    /// Makes the claim final: a server may have the request, whatever becomes of a retry.
-    pub(super) fn keep_claim(&mut self) {
-        self.tracker = None;
     }
 }

@@ -90,6 +90,10 @@ impl Clock {
         self.0.lock().read()
     }
 
+    pub fn stands_still(&self) -> bool {
+        self.read().stands_still
+    }
+
     /// Stops time until the guard is dropped.
     pub fn pause(&self, pause: Pause) -> PauseGuard {
         *self.0.lock().holders(pause) += 1;
