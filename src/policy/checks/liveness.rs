@@ -16,7 +16,7 @@ use crate::{
 };
 
 const INTERVAL: u8 = 5;
-const TIMEOUT: u8 = 4;
+const TIMEOUT: u8 = 3;
 const PROBE_TIMEOUT: u8 = 2;
 const MAX_CALLS: usize = 2;
 /// The bound that docs/lifecycle.md states.
@@ -171,7 +171,7 @@ impl World {
         let is_ready = self.list_failed && self.calls.is_empty();
         assert!(self.is_lost || !is_ready, "a verdict that is ready is put off");
         // The supervisor may be a second late after a probe that saw life early on.
-        let is_silent = self.calls.iter().any(|age| *age.min(&self.silent_for) > PROBE_TIMEOUT);
+        let is_silent = self.calls.iter().any(|age| *age.min(&self.silent_for) >= PROBE_TIMEOUT);
         let is_probed = self.prober != Prober::Idle || self.review_in == Some(1);
         assert!(!is_silent || is_probed || self.is_throttled, "a silent call is not probed");
     }
@@ -186,7 +186,7 @@ impl World {
         }
         self.liveness.move_back(Duration::from_secs(1), at(NOW - u64::from(INTERVAL)));
         self.broken_for += u8::from(self.server != Server::Erratic && !self.is_lost);
-        self.silent_for = (self.silent_for + 1).min(PROBE_TIMEOUT + 1);
+        self.silent_for = (self.silent_for + 1).min(PROBE_TIMEOUT);
         self.review_in = self.review_in.map(|seconds| seconds.saturating_sub(1));
         self.calls.iter_mut().for_each(|seconds| *seconds += 1);
         match &mut self.prober {
