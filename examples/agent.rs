@@ -70,10 +70,10 @@ async fn approve(call: PendingCall) -> Approval {
     Approval::Allow
 }
 
-async fn show_dialog(question: ServerRequest) -> Result<Value, RpcError> {
-    let place = question.context::<Conversation>().map_or("no conversation", |it| it.0);
-    println!("ask:   in {place}: {}", question.params()["message"]);
-    let cancellation = question.cancellation();
+async fn show_dialog(request: ServerRequest) -> Result<Value, RpcError> {
+    let place = request.context::<Conversation>().map_or("no conversation", |it| it.0);
+    println!("ask:   in {place}: {}", request.params()["message"]);
+    let cancellation = request.cancellation();
     tokio::spawn(async move {
         cancellation.cancelled().await;
         println!("ask:   the dialog in {place} is closed");

@@ -19,7 +19,7 @@ use crate::{
     util::lock::Lock,
 };
 
-/// What a listener may fall behind by before it loses a server's notices.
+/// What a listener may fall behind by before it loses a server's notifications.
 const MAX_NOTICES: usize = 1024;
 const MAX_NOTICE_BYTES: usize = 16 << 20;
 /// Beyond this much of unread tools and sessions, a server's new ones replace its old ones.
@@ -88,7 +88,7 @@ struct Queue<T> {
     /// Each event, with how many were lost just before it.
     entries: VecDeque<(u64, T, Size)>,
     lost_since: u64,
-    notices: usize,
+    notifications: usize,
     notice_bytes: usize,
     snapshot_bytes: usize,
     closed: bool,
@@ -100,11 +100,12 @@ impl<T: BroadcastEvent> Queue<T> {
         match size {
             Size::Small => {}
             Size::Notice(bytes) => {
-                if self.notices >= MAX_NOTICES || self.notice_bytes >= MAX_NOTICE_BYTES {
+                if self.notifications >= MAX_NOTICES || self.notice_bytes >= MAX_NOTICE_BYTES {
                     self.lost_since += 1;
                     return;
                 }
-                (self.notices, self.notice_bytes) = (self.notices + 1, self.notice_bytes + bytes);
+                (self.notifications, self.notice_bytes) =
+                    (self.notifications + 1, self.notice_bytes + bytes);
             }
             Size::Snapshot(bytes) => {
                 self.snapshot_bytes += bytes;
@@ -138,7 +139,8 @@ impl<T> Queue<T> {
         match size {
             Size::Small => {}
             Size::Notice(bytes) => {
-                (self.notices, self.notice_bytes) = (self.notices - 1, self.notice_bytes - bytes);
+                (self.notifications, self.notice_bytes) =
+                    (self.notifications - 1, self.notice_bytes - bytes);
             }
             Size::Snapshot(bytes) => self.snapshot_bytes -= bytes,
         }
@@ -154,7 +156,7 @@ pub(crate) struct Broadcast<T> {
 }
 
 impl<T: BroadcastEvent> Broadcast<T> {
-    /// `capacity` is the room for each listener beyond that for notices.
+    /// `capacity` is the room for each listener beyond that for notifications.
     pub fn new(capacity: usize) -> Self {
         Self { listeners: Vec::new(), capacity, closed: false }
     }
@@ -164,7 +166,7 @@ impl<T: BroadcastEvent> Broadcast<T> {
         let queue = Arc::new(Lock::new(Queue {
             entries: present.into_iter().map(|event| (0, event, Size::Small)).collect(),
             lost_since: 0,
-            notices: 0,
+            notifications: 0,
             notice_bytes: 0,
             snapshot_bytes: 0,
             closed: self.closed,
@@ -209,7 +211,7 @@ impl<T> Drop for Broadcast<T> {
 
 /// A stream of events, in order. It ends after shutdown, and does not keep a server running.
 ///
-/// A listener that falls behind holds up nothing. It loses events, notices first, and is told so.
+/// A listener that falls behind holds up nothing. It loses events, notifications first, and is told so.
 pub struct Events<T = Event> {
     queue: Arc<Lock<Queue<T>>>,
     missed: fn(u64) -> T,

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::claude_code::{ClaudeCode, Plugin};
 use super::document::{self, Format, MAX_FILE_BYTES, Node};
+use super::error::LineIndex;
 use super::error::{ConfigError, ConfigErrorKind, Diagnostic, MAX_WARNINGS, Warning};
-use super::position::LineIndex;
 use super::server_list::ServerList;
 use super::switches::Switches;
 use super::variables::Variables;

@@ -24,7 +24,6 @@ mod env_file;
 mod error;
 mod loader;
 mod locations;
-mod position;
 mod restrictions;
 mod rules;
 mod server_list;

@@ -1,8 +1,15 @@
 //! Many servers as one: a catalog, a stream of events, and a config that can be reloaded.
+//!
+//! `members` compares a config with what is running, and starts or stops each `member`, which holds
+//! a `Tether`. Before that, `lookup` reads what is known of the server from its `cache`, and
+//! `launch` spaces the launches out.
+//!
+//! Each tether reports its events to `state`, which keeps the `catalog` and tells the listeners. A
+//! call's name is resolved in the catalog, by the rules of `names`, and then goes straight to that
+//! member's tether.
 
 mod cache;
 mod catalog;
-mod event;
 mod filter;
 mod launch;
 mod lists;
@@ -21,7 +28,7 @@ use tokio::runtime::{EnterGuard, Handle};
 
 #[cfg(feature = "gateway")]
 pub(crate) use self::names::Naming;
-pub use self::{catalog::CatalogTool, event::FleetEvent, member::Member, members::Reloaded};
+pub use self::{catalog::CatalogTool, member::Member, members::Reloaded, state::FleetEvent};
 use self::{member::PreparedMember, members::Members, state::FleetState};
 use crate::{
     client::{

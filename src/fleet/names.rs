@@ -1,6 +1,6 @@
 //! The name of a tool in the catalog: a pure function of its server's name and its own.
 
-use hmac_sha256::Hash;
+use sha2::{Digest as _, Sha256};
 
 const SEPARATOR: &str = "__";
 /// 48 bits: among a million tools that all needed it, one fleet in 500 would see two agree.
@@ -60,7 +60,7 @@ fn cleaned(name: &str, longest: usize) -> String {
 
 /// Prompt caches and saved permissions hold these names, so this must never change.
 fn hash(server: &str, tool: &str) -> String {
-    let digest = Hash::hash(format!("{}:{server}{tool}", server.len()).as_bytes());
+    let digest = Sha256::digest(format!("{}:{server}{tool}", server.len()).as_bytes());
     digest[..HASH_DIGITS / 2].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

@@ -7,8 +7,8 @@ use std::{
 
 use bytes::Bytes;
 use futures_util::future::{AbortHandle, AbortRegistration};
-use hmac_sha256::Hash;
 use serde_json::{Value, json, value::RawValue};
+use sha2::{Digest as _, Sha256};
 use tokio::sync::{SetOnce, oneshot};
 
 use super::{
@@ -90,12 +90,12 @@ impl Peer {
         if let Some(id) = json::field::<String>(request, "elicitationId") {
             let pages = &mut self.state.lock().shown_pages;
             pages.truncate(MAX_SHOWN_PAGES - 1);
-            pages.push_front(Hash::hash(id.as_bytes()));
+            pages.push_front(Sha256::digest(id).into());
         }
     }
 
     pub fn was_shown(&self, id: &str) -> bool {
-        self.state.lock().shown_pages.contains(&Hash::hash(id.as_bytes()))
+        self.state.lock().shown_pages.contains(&Sha256::digest(id).into())
     }
 
     pub fn open_requests(&self) -> usize {

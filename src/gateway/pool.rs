@@ -6,7 +6,7 @@ use std::{
 };
 
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
-use hmac_sha256::Hash;
+use sha2::{Digest as _, Sha256};
 use tokio::{
     runtime::Handle,
     sync::{OwnedSemaphorePermit, Semaphore, SetOnce, watch},
@@ -208,7 +208,7 @@ fn opened_statelessly(shared: &Config) -> Config {
 
 fn file_mark(config: &Config, only: Option<&str>) -> Option<String> {
     let file = (gethostname::gethostname(), config.path()?.canonicalize().ok()?, only);
-    Some(URL_SAFE_NO_PAD.encode(Hash::hash(format!("{file:?}").as_bytes())))
+    Some(URL_SAFE_NO_PAD.encode(Sha256::digest(format!("{file:?}").as_bytes())))
 }
 
 impl Lease {

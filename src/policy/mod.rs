@@ -15,10 +15,9 @@ mod backoff;
 mod budget;
 mod classify;
 mod failure;
-mod limits;
+pub(crate) mod limits;
 pub(crate) mod liveness;
 mod rate_limit;
-pub(crate) mod recycle_reason;
 
 #[cfg(any(test, feature = "runtime"))]
 #[cfg_attr(not(feature = "http"), allow(dead_code))]
@@ -48,7 +47,7 @@ pub use budget::Budget;
 pub use classify::{Class, Phase, classify};
 pub use failure::{Failure, FailureKind};
 pub use limits::Policy;
+pub(crate) use limits::RecycleReason;
 pub(crate) use limits::{LONGEST, after};
 pub use liveness::{AfterProbe, CallEnd, Liveness, Probe, ProbeEnd};
 pub(crate) use rate_limit::RateLimit;
-pub(crate) use recycle_reason::RecycleReason;

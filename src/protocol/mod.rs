@@ -1,35 +1,34 @@
-//! JSON-RPC and MCP messages.
+//! JSON-RPC and MCP messages, with no I/O.
+//!
+//! `outbound` writes a request for a `method` straight into the buffer that is sent. `inbound`
+//! reads what comes back, and `salvage` makes what it can of a text that is not clean JSON. Neither
+//! builds a tree: `json` finds the parts of a message in place. The host gets results as `views`,
+//! which keep the server's JSON whole and read from it on request.
 
-mod escapes;
 mod inbound;
 mod input_requests;
 pub(crate) mod json;
-mod lazy_raw;
-mod lazy_value;
-mod long_strings;
 pub(crate) mod meta_key;
 mod method;
 mod notice;
 mod outbound;
 mod pages;
 mod param_headers;
-mod repair;
 mod result_text;
 mod revision;
 mod rpc_error;
 mod salvage;
-mod scanner;
-mod skim;
 mod task;
 mod tool;
 mod views;
 
 pub(crate) use inbound::{Message, Outcome, our_id, read_frame};
 pub(crate) use input_requests::input_requests;
-pub(crate) use lazy_raw::LazyRaw;
-pub(crate) use lazy_value::LazyValue;
+pub(crate) use json::lazy::LazyRaw;
+pub(crate) use json::lazy::LazyValue;
 #[cfg(feature = "gateway")]
-pub(crate) use long_strings::Verbatim;
+pub(crate) use json::long_strings::Verbatim;
+pub(crate) use json::skim::{ENDLESS_FACTOR, Outline, Skimmer};
 pub(crate) use method::Method;
 pub use notice::{LogLevel, Notice, NoticeKind};
 pub(crate) use outbound::{
@@ -42,7 +41,6 @@ pub(crate) use param_headers::{ParamHeader, header_value};
 pub use revision::Revision;
 pub use rpc_error::RpcError;
 pub(crate) use salvage::{Salvaged, Salvager};
-pub(crate) use skim::{ENDLESS_FACTOR, Outline, Skimmer};
 pub(crate) use task::{TASKS_EXTENSION, TaskFields, related_task, with_related_task};
 pub use tool::Tool;
 pub use views::{

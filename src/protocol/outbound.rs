@@ -7,7 +7,10 @@ use memchr::memchr2;
 use serde::{Serialize, ser::Error as _};
 use serde_json::{Value, value::RawValue};
 
-use super::{Method, RpcError, json, long_strings::write_json};
+use super::{
+    Method, RpcError,
+    json::{self, long_strings::write_json},
+};
 use crate::util::buffer_pool;
 
 /// Room for a small call and all of its `_meta`, so that most requests allocate once.

@@ -2,7 +2,7 @@
 
 use serde::de::IgnoredAny;
 
-use super::{Outline, Skimmer, read_frame, repair::repaired};
+use super::{Outline, Skimmer, inbound::repaired, read_frame};
 
 /// What a frame holds, unless it is only a log that quotes it.
 #[derive(Debug, PartialEq, Eq)]

@@ -7,8 +7,7 @@ use serde_json::{json, value::RawValue};
 
 use super::{
     LazyRaw,
-    json::{self, field, member},
-    scanner::Scanner,
+    json::{self, field, member, scanner::Scanner},
 };
 
 /// Declares a wrapper of one raw object, with a getter for each of the given strings.

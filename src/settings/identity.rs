@@ -1,6 +1,6 @@
 use std::fmt;
 
-use hmac_sha256::Hash;
+use sha2::{Digest as _, Sha256};
 
 /// A digest of everything that decides which server a connection reaches, and as whom.
 ///
@@ -13,14 +13,14 @@ impl Identity {
     /// Digests labelled inputs. Order matters, so sort those that have none.
     #[cfg_attr(not(any(feature = "stdio", feature = "http")), allow(dead_code))]
     pub(crate) fn of<V: AsRef<[u8]>>(inputs: impl IntoIterator<Item = (&'static str, V)>) -> Self {
-        let mut digest = Hash::new();
+        let mut digest = Sha256::new();
         for (label, value) in inputs {
             for part in [label.as_bytes(), value.as_ref()] {
                 digest.update((part.len() as u64).to_be_bytes());
                 digest.update(part);
             }
         }
-        Self(digest.finalize())
+        Self(digest.finalize().into())
     }
 }
 

@@ -59,4 +59,4 @@ pub use setback::Setback;
 pub use status::{State, Status};
 pub use stopped::Stopped;
 
-pub use crate::policy::recycle_reason::RecycleReason;
+pub use crate::policy::limits::RecycleReason;

@@ -80,7 +80,7 @@ impl Mock {
         self.clone()
     }
 
-    /// Replaces what `tools/list` returns. It sends no notice of the change.
+    /// Replaces what `tools/list` returns. It sends no notification of the change.
     pub fn tools(&self, tools: impl IntoIterator<Item = Value>) -> Self {
         self.state().tools = tools.into_iter().collect();
         self.clone()

@@ -94,7 +94,7 @@ pub(crate) trait Connector: Send + Sync {
     }
 }
 
-/// One connection. Dropping it frees everything, without the courtesy of `close`.
+/// One connection. Dropping it frees everything, but not in good order, as `close` does.
 pub(crate) trait Channel: Send + Sync {
     fn kind(&self) -> TransportKind;
 

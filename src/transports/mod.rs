@@ -1,4 +1,12 @@
 //! Transports move messages and report typed failures. They know nothing of the lifecycle.
+//!
+//! `channel` has the two traits that each implements: a `Connector` opens one `Channel` for each
+//! attempt. The session gives the channel an `outgoing` message, and the channel hands whatever
+//! arrives to the `inbox`.
+//!
+//! `stdio` runs a child process, and `custom` adapts a host's own stream or transport; both frame
+//! messages with `lines`. `http` reaches a remote server through the HTTP client in `net`, with
+//! tokens from `auth`.
 
 #[cfg(feature = "oauth")]
 pub mod auth;

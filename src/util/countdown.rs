@@ -1,13 +1,13 @@
 //! Has a timeout run out? Time in which the host did not run does not count.
 //!
-//! A stopped process cannot see that it is stopped. So a countdown asks to be looked at several
-//! times, and a look that comes late shows that the host was away.
+//! A stopped process cannot see that it is stopped. So a countdown asks to be polled several
+//! times, and a poll that comes late shows that the host was away.
 
 use std::time::Duration;
 
 /// A pause of the host costs a countdown one of these slices at most.
 const SLICES: u32 = 8;
-/// Also how often a countdown that stands still is looked at.
+/// Also how often a countdown that stands still is polled.
 const SHORTEST_SLICE: Duration = Duration::from_millis(100);
 /// A timer of a running process is rarely later than this.
 const TIMER_SLACK: Duration = Duration::from_millis(50);
@@ -16,7 +16,7 @@ const LONGEST_GRACE: Duration = Duration::from_secs(1);
 /// A host that is always late must still see its timeouts.
 const MAX_GRACES: u8 = 3;
 
-/// The time between two looks.
+/// The time between two polls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Passed {
     pub total: Duration,
@@ -30,9 +30,9 @@ pub(crate) struct Passed {
 pub(crate) struct Countdown {
     timeout: Duration,
     left: Duration,
-    /// Neither progress nor a question gives this back.
+    /// Neither progress nor an elicitation gives this back.
     left_to_ceiling: Duration,
-    /// The longest that a running host takes until the next look.
+    /// The longest that a running host takes until the next poll.
     slice: Duration,
     graces: u8,
 }
@@ -46,7 +46,7 @@ impl Countdown {
             slice: Duration::ZERO,
             graces: 0,
         };
-        countdown.next_look(false);
+        countdown.next_poll(false);
         countdown
     }
 
@@ -79,13 +79,13 @@ impl Countdown {
         }
     }
 
-    /// Progress came `ago`, which is since the look before the last `advance`.
+    /// Progress came `ago`, which is since the poll before the last `advance`.
     pub fn restart(&mut self, ago: Duration) {
         self.left = self.left.max(self.timeout.saturating_sub(ago.min(self.slice)));
     }
 
-    /// How long to sleep before the next look, or `None` if the time is up.
-    pub fn next_look(&mut self, stands_still: bool) -> Option<Duration> {
+    /// How long to sleep before the next poll, or `None` if the time is up.
+    pub fn next_poll(&mut self, stands_still: bool) -> Option<Duration> {
         let wait = self.left().min((self.timeout / SLICES).max(SHORTEST_SLICE));
         self.slice = if stands_still { wait.max(SHORTEST_SLICE) } else { wait };
         (!wait.is_zero()).then_some(self.slice)

@@ -1,4 +1,7 @@
 //! What knows nothing of MCP: time, files, secrets, and small helpers.
+//!
+//! The parts do not depend on each other, but that `clock` drives the pure `countdown`, and
+//! `storage` finds its directory through `host_env`.
 
 pub(crate) mod printable;
 
@@ -17,6 +20,8 @@ pub(crate) mod lock;
 pub(crate) mod random;
 #[cfg(feature = "runtime")]
 pub(crate) mod redaction;
+#[cfg(feature = "stdio")]
+pub(crate) mod shell;
 #[cfg(feature = "runtime")]
 pub(crate) mod storage;
 #[cfg(feature = "runtime")]

@@ -87,7 +87,7 @@ fn every_async_method_of_the_client_is_send() {
     is_send(await_everything);
 
     let checked = include_str!("main.rs");
-    let api = concat!(include_str!("../public-api.txt"), include_str!("../public-api-added.txt"));
+    let api = include_str!("../public-api.txt");
     for line in api.lines().filter(|it| !it.contains("testkit::")) {
         if let Some(signature) = line.strip_prefix("pub async fn ") {
             let name = signature.split('(').next().unwrap().rsplit("::").next().unwrap();

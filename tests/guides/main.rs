@@ -64,6 +64,8 @@ fn with_stand_ins(code: &str, url: &str) -> String {
         ("/var/log/agent/", ""),
         ("read_file", "pid"),
         ("list_allowed_directories", "cwd"),
+        // The bundled tools have no annotations, which makes all of them destructive.
+        ("is_destructive()", r#"name() == "exit""#),
     ];
     stand_ins.iter().fold(code.to_owned(), |code, (real, ours)| code.replace(real, ours))
 }
@@ -94,7 +96,14 @@ fn program(examples: &[Example], url: &str) -> String {
 
 /// Compiles with the very libraries that this test was built with, which cargo names.
 fn compile(source: &Path) -> PathBuf {
-    let built = Command::new(env!("CARGO"))
+    let mut cargo = Command::new(env!("CARGO"));
+    // Cargo sets these for a test. A build script that watches them would have everything built again.
+    let is_about_us =
+        |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
+    std::env::vars()
+        .filter(|(name, _)| is_about_us(name))
+        .for_each(|(name, _)| _ = cargo.env_remove(name));
+    let built = cargo
         .args(["test", "--all-features", "--test", "guides", "--no-run", "--message-format=json"])
         .output()
         .unwrap();

@@ -1,11 +1,13 @@
-//! Opens the logins and tool caches that release 0.1.0 (commit b8c89f9) wrote, by their own names.
+//! Opens the files that each release wrote, by their own names.
 //!
-//! `v1/` is a state directory as that release left it, so never edit it by hand. To add a case, copy
-//! this folder into a checkout of that commit, run `cargo test --test stored -- --ignored` there,
-//! and copy the new files back.
+//! `v1/` is a state directory as release b8c89f9 left it, and `fc7e42d/` has the formats which that
+//! release added. Never edit them by hand. To add a case, copy this folder into a checkout of that
+//! commit, run its ignored test there, and copy the new files back.
 
 #![cfg(feature = "oauth")]
 
+#[cfg(all(feature = "gateway", feature = "testkit"))]
+mod added_in_fc7e42d;
 mod cases;
 mod encrypted_keys;
 mod logins;

@@ -7,6 +7,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard},
 };
 
+use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use http::{Method, Request, Response};
 use mcp_tether::{
     Host, HttpBody, Server,
@@ -65,7 +66,12 @@ impl Mock {
         let Case { name, resource, has_login, .. } = self.case;
         let mut state = self.state();
         state.requests += 1;
-        let bearer = format!("Bearer {}", state.access_token);
+        // A DPoP token holds the key that it is bound to, so a proof by any other key is refused.
+        let (scheme, token) = match proof_key(request) {
+            Some(key) => ("DPoP", format!("{}-{key}", state.access_token)),
+            None => ("Bearer", state.access_token.clone()),
+        };
+        let bearer = format!("{scheme} {token}");
         let is_authorized = request.headers().get("authorization").is_some_and(|it| *it == bearer);
         let reply = match request.uri().path() {
             "/.well-known/oauth-protected-resource" if resource.is_some() => {
@@ -92,7 +98,8 @@ impl Mock {
             "/token" => {
                 state.token_requests.push(form(request.body()));
                 json!({
-                    "access_token": state.access_token,
+                    "access_token": token,
+                    "token_type": scheme,
                     "refresh_token": format!("refresh-{name}"),
                     "expires_in": CENTURY_IN_SECONDS,
                     "scope": "read write",
@@ -104,6 +111,12 @@ impl Mock {
         };
         (200, reply)
     }
+}
+
+fn proof_key(request: &Request<Vec<u8>>) -> Option<String> {
+    let header = request.headers().get("dpop")?.to_str().unwrap().split('.').next()?;
+    let header: Value = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(header).unwrap()).unwrap();
+    header["jwk"]["x"].as_str().map(String::from)
 }
 
 fn answer_mcp(name: &str, message: &Value) -> (u16, Value) {
@@ -131,7 +144,7 @@ pub fn tool(name: &str) -> Value {
 }
 
 fn form(bytes: &[u8]) -> Form {
-    form_urlencoded::parse(bytes).into_owned().collect()
+    url::form_urlencoded::parse(bytes).into_owned().collect()
 }
 
 pub async fn log_in(server: &Server) {

@@ -11,10 +11,8 @@ use serde::Serialize;
 
 use crate::{
     arguments::Target,
-    escape::escape,
     exit::Exit,
-    output::{BOLD, DIM, FAILURE, PLAIN, SUCCESS, pluralize},
-    printer::Printer,
+    output::{BOLD, DIM, FAILURE, PLAIN, Printer, SUCCESS, escape, pluralize},
     progress::Spinner,
     table::TextTable,
 };

@@ -5,9 +5,8 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Deserializer, Serializer, value::RawValue};
 
 use crate::{
-    escape::{escape, escape_block},
     json,
-    output::DIM,
+    output::{DIM, escape, escape_block},
 };
 
 /// Text as it is, a note for each part that is not text, and JSON if there is nothing else.

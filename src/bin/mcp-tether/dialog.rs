@@ -1,4 +1,4 @@
-//! Puts a server's question to the person at the terminal.
+//! Puts a server's elicitation to the person at the terminal.
 
 use std::{
     io::{self, IsTerminal as _},
@@ -11,17 +11,16 @@ use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, mpsc};
 
 use crate::{
-    escape::{escape, escape_block},
-    output::{self, BOLD, DIM},
+    output::{self, BOLD, DIM, escape, escape_block},
     progress::Hidden,
     schema::{Property, Schema},
     stdin_lines,
 };
 
-/// Locked for a whole dialog, so that questions come one at a time. Stdin is not read before the first.
+/// Locked for a whole dialog, so that elicitations come one at a time. Stdin is not read before the first.
 type Keyboard = Arc<Mutex<Option<mpsc::Receiver<String>>>>;
 
-/// `host`, with handlers for forms and for pages to visit.
+/// `host`, with handlers for form and URL elicitations.
 pub fn asking(host: Host) -> Host {
     let keyboard = Keyboard::default();
     let ask = move |request| ask(keyboard.clone(), request);
@@ -33,7 +32,7 @@ async fn ask(keyboard: Keyboard, request: ServerRequest) -> Result<Value, RpcErr
     let message = params["message"].as_str().unwrap_or_default();
     if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
         output::warning(&format!(
-            "there is no terminal, so this question of `{server}` was declined: {message}"
+            "there is no terminal, so this elicitation of `{server}` was declined: {message}"
         ));
         return Ok(json!({ "action": "decline" }));
     }
@@ -58,7 +57,7 @@ async fn ask(keyboard: Keyboard, request: ServerRequest) -> Result<Value, RpcErr
     })
 }
 
-/// Each method gives `None` at the end of the input, which cancels the question.
+/// Each method gives `None` at the end of the input, which cancels the elicitation.
 struct Dialog<'a>(&'a mut mpsc::Receiver<String>);
 
 impl Dialog<'_> {

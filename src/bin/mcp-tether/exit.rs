@@ -5,7 +5,10 @@ use std::{fmt::Display, process::ExitCode};
 
 use serde_json::json;
 
-use crate::{escape::escape, json, output};
+use crate::{
+    json,
+    output::{self, escape},
+};
 
 /// An exit status, and the error to print, unless it has been printed.
 #[derive(Debug)]

@@ -4,7 +4,7 @@ use mcp_tether::{Member, Status, Tool};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::escape::escape_with;
+use crate::output::escape_with;
 
 /// What `pipe` and `watch --json` write.
 #[derive(Serialize)]

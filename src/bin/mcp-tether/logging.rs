@@ -9,7 +9,7 @@ use tracing_subscriber::{filter::filter_fn, fmt, prelude::*};
 use crate::{
     arguments::{Action, Cli},
     background_writer::BackgroundWriter,
-    escape::{escape, escape_block},
+    output::{escape, escape_block},
     progress::Stderr,
     watch,
 };

@@ -9,7 +9,10 @@ use serde_json::json;
 
 use crate::arguments::{LoginOptions, Remote, Target};
 use crate::{
-    escape::escape, exit::Exit, output::SUCCESS, printer::Printer, stdin_lines, target::join_names,
+    exit::Exit,
+    output::{Printer, SUCCESS, escape},
+    stdin_lines,
+    target::join_names,
 };
 
 pub async fn login(remote: Remote, options: LoginOptions, printer: Printer) -> Result<(), Exit> {

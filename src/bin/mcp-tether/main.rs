@@ -1,4 +1,8 @@
 //! The `mcp-tether` command. It uses the library's public API only.
+//!
+//! `arguments` parses the command line, and `target` turns it into servers. Each subcommand has a
+//! file or a folder of its name. They write through `output` for a person and `json` for a program,
+//! and fail with an `exit`.
 
 mod arguments;
 mod background_writer;
@@ -6,7 +10,6 @@ mod call;
 mod check;
 mod content;
 mod dialog;
-mod escape;
 mod exit;
 mod json;
 mod logging;
@@ -14,7 +17,6 @@ mod login;
 mod offers;
 mod output;
 mod pipe;
-mod printer;
 mod progress;
 mod reloader;
 mod schema;
@@ -35,7 +37,7 @@ use crate::{
     arguments::{Action, Cli},
     exit::Exit,
     logging::Logger,
-    printer::Printer,
+    output::Printer,
     signals::Signals,
 };
 
@@ -86,7 +88,7 @@ async fn run(action: Action, host: Host, printer: Printer) -> Result<(), Exit> {
         Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "mcp-tether", &mut script);
-            printer::print_text(String::from_utf8_lossy(&script).into()).await
+            output::print_text(String::from_utf8_lossy(&script).into()).await
         }
     };
     // A second signal skips the servers' grace period: their processes end with ours.

@@ -1,11 +1,16 @@
-//! Text for a person: styles, durations, counts, errors and warnings.
+//! Text for a person: styles, durations, errors, and the result on stdout. A server's text is
+//! escaped, so that it cannot act on a terminal.
 
-use std::{io::Write, time::Duration};
+use std::{
+    io::{self, Write},
+    time::Duration,
+};
 
-use anstyle::{AnsiColor, Style};
+use clap::builder::styling::{AnsiColor, Style};
 use mcp_tether::State;
+use serde::Serialize;
 
-use crate::{escape::escape, progress::Stderr};
+use crate::{exit::Exit, json, progress::Stderr};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -52,4 +57,76 @@ pub fn pluralize(count: usize, noun: &str) -> String {
 
 pub fn first_line(text: &str) -> &str {
     text.trim().lines().next().unwrap_or_default()
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Printer {
+    pub is_json: bool,
+}
+
+impl Printer {
+    /// Writes `value` for a program, or else `text` for a person.
+    pub async fn print(
+        self,
+        value: &impl Serialize,
+        text: impl FnOnce() -> String,
+    ) -> Result<(), Exit> {
+        if !self.is_json {
+            return print_text(text()).await;
+        }
+        let line = json::line(value);
+        print(move || io::stdout().write_all(line.as_bytes())).await
+    }
+}
+
+/// Styles are dropped unless stdout is a terminal that wants them.
+pub async fn print_text(text: String) -> Result<(), Exit> {
+    print(move || anstream::stdout().write_all(text.as_bytes())).await
+}
+
+/// Off the runtime, so that a signal is still heard while a pager is not reading.
+async fn print(write: impl FnOnce() -> io::Result<()> + Send + 'static) -> Result<(), Exit> {
+    let written = tokio::task::spawn_blocking(write).await;
+    ignore_broken_pipe(written.unwrap_or_else(|panic| Err(panic.into())))
+}
+
+/// A reader that has seen enough, such as `head`, is no failure.
+pub fn ignore_broken_pipe(outcome: io::Result<()>) -> Result<(), Exit> {
+    match outcome {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Exit::failed(format!("cannot write to stdout: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Keeps outside text on one line, and from acting on a terminal.
+pub fn escape(text: &str) -> String {
+    escape_with(text, |character| character.escape_default().collect())
+}
+
+/// As [`escape`], but keeps the text's lines and tabs.
+pub fn escape_block(text: &str) -> String {
+    escape_with(&text.replace("\r\n", "\n"), |character| match character {
+        '\n' | '\t' => character.into(),
+        _ => character.escape_default().collect(),
+    })
+}
+
+/// Replaces each character that acts on a terminal with its `escaped` form.
+pub fn escape_with(text: &str, escaped: fn(char) -> String) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if acts_on_a_terminal(character) {
+            shown += &escaped(character);
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// Control characters, and the marks that break or reorder a line.
+fn acts_on_a_terminal(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

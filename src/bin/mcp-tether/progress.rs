@@ -9,7 +9,7 @@ use std::{
 use anstream::{AutoStream, ColorChoice, stream::RawStream};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle, WeakProgressBar};
 
-use crate::escape::escape;
+use crate::output::escape;
 
 const FRAME: Duration = Duration::from_millis(100);
 /// A server counts in fractions, and the bar in whole steps.

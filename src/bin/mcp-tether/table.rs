@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use anstyle::Style;
+use clap::builder::styling::Style;
 use console::{measure_text_width, truncate_str};
 
-use crate::{escape::escape, output::DIM};
+use crate::output::{DIM, escape};
 
 const GAP: usize = 2;
 

@@ -4,13 +4,16 @@ use std::{pin::pin, sync::Arc};
 
 use tokio::sync::SemaphorePermit;
 
-use super::Route;
+use super::Endpoint;
 use crate::{
     client::{
         error::{Error, ErrorKind},
         session::Connection,
     },
-    policy::admission::{Caller, Waiter, has_room},
+    policy::{
+        Failure,
+        admission::{Caller, Waiter, has_room},
+    },
     states::State,
     util::{
         clock::Deadline,
@@ -111,5 +114,25 @@ fn timeout_error(route: &impl Route, deadline: &Deadline) -> Error {
             Error::new(ErrorKind::Timeout, format!("{message}: {failure}")).because(failure)
         }
         None => Error::new(ErrorKind::Timeout, message),
+    }
+}
+
+/// Where a call finds its session: in a `Connected`, or in whatever state a `Tether` is in.
+pub(crate) trait Route: Sync {
+    /// Whether a failed call may be sent again, in this session or the next.
+    const RETRIES: bool;
+
+    fn endpoint(&self) -> &Endpoint;
+
+    /// An open session, or why there will be none. `None` means: look again after the next change.
+    fn look(&self, waiter: &mut Waiter) -> Option<Result<Arc<Connection>, Error>>;
+
+    /// What a call that is waiting is waiting for.
+    fn obstacle(&self) -> (State, Option<Failure>) {
+        (State::Connected, None)
+    }
+
+    fn is_stopping(&self) -> bool {
+        false
     }
 }

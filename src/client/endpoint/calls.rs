@@ -69,7 +69,7 @@ impl $caller {
     ///
     /// # Errors
     ///
-    /// If a page cannot be had.
+    /// If a page of the list cannot be read.
     pub async fn list_tools(&self) -> Result<Arc<[Tool]>, Error> {
         perform::list_tools(self.route()).await
     }
@@ -78,7 +78,7 @@ impl $caller {
     ///
     /// # Errors
     ///
-    /// If a page cannot be had.
+    /// If a page of the list cannot be read.
     pub async fn list_resources(&self) -> Result<Vec<Resource>, Error> {
         perform::list(self.route(), List::RESOURCES, Resource).await
     }
@@ -87,7 +87,7 @@ impl $caller {
     ///
     /// # Errors
     ///
-    /// If a page cannot be had.
+    /// If a page of the list cannot be read.
     pub async fn list_resource_templates(&self) -> Result<Vec<ResourceTemplate>, Error> {
         perform::list(self.route(), List::TEMPLATES, ResourceTemplate).await
     }
@@ -103,7 +103,7 @@ impl $caller {
             .map(ResourceResult)
     }
 
-    /// Asks for a [notice](crate::NoticeKind::ResourceUpdated) whenever a resource changes, in this
+    /// Asks for a [notification](crate::NoticeKind::ResourceUpdated) whenever a resource changes, in this
     /// session and all later ones. If the future is dropped, it may or may not have taken effect.
     ///
     /// # Errors
@@ -127,7 +127,7 @@ impl $caller {
     ///
     /// # Errors
     ///
-    /// If a page cannot be had.
+    /// If a page of the list cannot be read.
     pub async fn list_prompts(&self) -> Result<Vec<Prompt>, Error> {
         perform::list(self.route(), List::PROMPTS, Prompt).await
     }
@@ -173,7 +173,7 @@ impl $caller {
         perform::request(self.route(), request.typed()).await.map(Completion)
     }
 
-    /// Asks for the server's log messages from `level` up, as [notices](crate::NoticeKind::Log), in
+    /// Asks for the server's log messages from `level` up, as [notifications](crate::NoticeKind::Log), in
     /// this session and all later ones. If the future is dropped, it may or may not have taken effect.
     ///
     /// # Errors

@@ -159,7 +159,7 @@ impl Endpoint {
         };
         let attempt = async {
             let _alone = self.parts.attempting.lock().await;
-            // On another thread, a shutdown can have taken the lock and returned since the last look.
+            // On another thread, a shutdown can have taken the lock and returned since we last checked.
             unwanted().map_or(Ok(()), Err)?;
             self.close_latest(REPLACED);
             self.parts.closing.closed().await;

@@ -5,7 +5,7 @@
 //! in the background. A host can drive these itself, and a `Tether`'s task is one more user of them.
 //!
 //! The rest is the one path of a call. A method of `calls` builds the request, and `perform` opens
-//! its span and asks for `approval`. `dispatch` waits for `admission` to the session that its `route`
+//! its span and asks for `approval`. `dispatch` waits for `admission` to the session that its route
 //! leads to, sends it, and sends it again where that is safe. If the server makes a task of it,
 //! `following` polls that to its end.
 
@@ -20,9 +20,9 @@ mod dispatch;
 mod following;
 mod parts;
 pub(crate) mod perform;
-mod route;
 mod span;
 
+pub(crate) use admission::Route;
 pub use any_state::AnyState;
 pub use calls::Reference;
 pub(crate) use calls::impl_calls;
@@ -32,4 +32,3 @@ pub(crate) use following::Following;
 pub use following::TaskStatus;
 pub use parts::Endpoint;
 pub(crate) use parts::{LaunchLimiter, Prepared, SHUTDOWN};
-pub(crate) use route::Route;

@@ -159,7 +159,7 @@ impl Handlers {
         let Plan::Run(job) = plan? else { return Ok(json::raw(&json!({}))) };
         let Job { handler, method, params, limit, asks_a_person, _slot } = job;
         let clock = call.as_ref().map_or(&self.context.clock, |call| &call.clock);
-        let _paused = asks_a_person.then(|| clock.pause(Pause::Question));
+        let _paused = asks_a_person.then(|| clock.pause(Pause::Elicitation));
         let form = asks_a_person.then(|| params.clone());
         // Servers ask for the roots at any time, and need them whatever becomes of a call.
         let cancelled_with = call.clone().filter(|_| method != "roots/list");

@@ -1,14 +1,14 @@
-//! What a handler is given.
+//! What a handler is given, and what ties a server request to the call that caused it.
 
 use std::{any::Any, fmt, sync::Arc};
 
 use serde_json::{Map, Value, value::RawValue};
 use tokio::sync::SetOnce;
 
-use super::CallScope;
 use crate::{
-    protocol::{LazyValue, RpcError},
+    protocol::{LazyValue, Notice, RpcError},
     transports::BoxFuture,
+    util::clock::Clock,
 };
 
 pub(crate) type Handler =
@@ -91,5 +91,52 @@ impl Cancellation {
     /// Resolves when it fires, which is never if the handler finishes. Cancel safe.
     pub async fn cancelled(&self) {
         self.0.wait().await;
+    }
+}
+
+pub(crate) type CallContext = Arc<dyn Any + Send + Sync>;
+pub(crate) type OnNotice = Arc<dyn Fn(Notice) + Send + Sync>;
+
+/// What ties a server request to the call that caused it.
+pub(crate) struct CallScope {
+    pub context: Option<CallContext>,
+    pub on_notice: Option<OnNotice>,
+    /// A dialog pauses this clock, and so this call's timeout alone.
+    pub clock: Clock,
+    pub(super) abandoned: SetOnce<()>,
+}
+
+/// Dropping it cancels the server requests of the call, unless the call was [finished](Self::finish).
+pub(crate) struct ScopeGuard(Option<Arc<CallScope>>);
+
+impl ScopeGuard {
+    /// A host without handlers needs no scope, and pays for none.
+    pub fn new(
+        has_handlers: bool,
+        context: Option<&CallContext>,
+        on_notice: Option<&OnNotice>,
+    ) -> Self {
+        let scope = || CallScope {
+            context: context.cloned(),
+            on_notice: on_notice.cloned(),
+            clock: Clock::new(),
+            abandoned: SetOnce::new(),
+        };
+        Self((has_handlers || on_notice.is_some()).then(scope).map(Arc::new))
+    }
+
+    pub fn scope(&self) -> Option<&Arc<CallScope>> {
+        self.0.as_ref()
+    }
+
+    /// The server has answered the call, so a request of its own that is still open is no longer cancelled with the call.
+    pub fn finish(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for ScopeGuard {
+    fn drop(&mut self) {
+        self.0.take().inspect(|scope| _ = scope.abandoned.set(()));
     }
 }

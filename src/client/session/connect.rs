@@ -158,7 +158,7 @@ impl Connection {
         self.refusal.lock().get_or_insert_with(|| failure.clone());
     }
 
-    /// Adds what the transport knows about a silent server, such as its last words on stderr.
+    /// Adds what the transport knows about a silent server, such as the end of its stderr.
     pub(super) fn explained(&self, failure: Failure) -> Failure {
         match self.channel.get() {
             Some(channel) => channel.explain(failure),

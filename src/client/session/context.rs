@@ -7,7 +7,7 @@ use rand::{SeedableRng, rngs::SmallRng};
 use tokio::{runtime::Handle, sync::Notify};
 use tracing::Span;
 
-use super::{Connection, open_tasks::OpenTasks};
+use super::{Connection, task::OpenTasks};
 use crate::{
     client::handlers::{Client, Direction, Handlers},
     policy::{Failure, download::DownloadTime},

@@ -281,13 +281,13 @@ impl Connection {
         self.spawn(|session| async move {
             let params =
                 json::raw(&json!({ "requestId": id, "reason": "the client stopped waiting" }));
-            let notice = session.send_notification(
+            let cancelled = session.send_notification(
                 "notifications/cancelled",
                 &params,
                 Ticket::default(),
                 false,
             );
-            _ = timeout(limit, notice).await;
+            _ = timeout(limit, cancelled).await;
             session.pending.end_cancelling();
         });
     }

@@ -1,16 +1,23 @@
-//! One live connection: its requests, its negotiation, and what the server sends of its own accord.
+//! One connection to a server, and the MCP that is spoken on it.
+//!
+//! An attempt goes through `connect`, which opens the channel, lets `negotiate` find a revision,
+//! and lists the `tools`. What outlives a connection, such as subscriptions, is in the `context`.
+//!
+//! A host's `request` is run as an `operation`. It passes the gate in `probe`, which also checks
+//! that the server is alive. `call` sends it as an `exchange`, and it waits in `pending`. The
+//! transport hands every message to `receive`, which wakes the request that a reply is for, passes
+//! notifications on, and gives the server's own requests to `server_requests`. `listen` keeps a
+//! stateless server's stream of notifications open, and `task` has a session's part in long-running
+//! calls.
 
 mod call;
 mod connect;
 mod context;
 mod exchange;
-mod gate;
 mod info;
 mod listen;
 mod negotiate;
-mod open_tasks;
 mod operation;
-mod options;
 mod pending;
 mod probe;
 mod receive;
@@ -35,12 +42,12 @@ use tracing::Instrument;
 pub(crate) use connect::ConnectAttempt;
 pub(crate) use context::{EventSink, ServerContext};
 pub use info::ServerInfo;
-pub(crate) use open_tasks::TaskEvent;
 pub(crate) use operation::{
     AnySession, Listed, Listing, Notification, Operation, ResolveTool, Setting,
 };
-pub use options::CallOptions;
+pub use request::CallOptions;
 pub(crate) use request::{Request, Tasks};
+pub(crate) use task::TaskEvent;
 pub(crate) use task::{OnDrop, OpenTask, StartTool, Started, needs_tasks_extension};
 
 use crate::{
@@ -62,7 +69,7 @@ pub(crate) struct Connection {
     refusal: Lock<Option<Failure>>,
     /// Why the latest probe failed, which is the reason to give if the session is lost.
     failed_probe: Lock<Option<Failure>>,
-    pub gate: gate::Gate,
+    pub gate: probe::Gate,
     pending: pending::PendingRequests,
     tool_list: Lock<tools::ToolList>,
     listener: listen::Listener,
@@ -89,7 +96,7 @@ impl Connection {
             negotiated: OnceLock::new(),
             refusal: Lock::default(),
             failed_probe: Lock::default(),
-            gate: gate::Gate::new(server.settings().keepalive_timeout, server.changed.clone()),
+            gate: probe::Gate::new(server.settings().keepalive_timeout, server.changed.clone()),
             pending: Default::default(),
             tool_list: Default::default(),
             listener: Default::default(),

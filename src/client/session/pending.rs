@@ -50,7 +50,7 @@ pub(super) struct Pending {
 }
 
 impl Pending {
-    /// Passes on a notice about this request, if its sender wants one and has room for it.
+    /// Passes on a progress notification for this request, if its sender wants one and has room for it.
     pub fn report(&self, params: &RawValue) {
         if let Some(Ok(slot)) = self.progress.as_ref().map(|queue| queue.try_reserve()) {
             slot.send(Progress(json::owned_line(params)));
@@ -106,7 +106,7 @@ impl PendingRequests {
         self.0.lock().abandoned.add_task();
     }
 
-    /// The call whose HTTP `stream` a question came on, or else the only one that can have caused it.
+    /// The call whose HTTP `stream` a server request came on, or else the only one that can have caused it.
     pub fn cause(&self, stream: Option<&Ticket>, open_tasks: usize) -> Option<Arc<CallScope>> {
         let state = self.0.lock();
         let mut calls =

@@ -22,7 +22,7 @@ use crate::{
     util::printable::printable,
 };
 
-/// The pause after a refresh. It doubles while notices keep coming, so a storm costs a few lists.
+/// The pause after a refresh. It doubles while notifications keep coming, so a storm costs a few lists.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);

@@ -2,7 +2,7 @@
 
 use std::{mem::discriminant, sync::Arc};
 
-use super::{shared::Shared, state::Availability};
+use super::shared::{Availability, Shared};
 use crate::{
     client::endpoint::{AnyState, SHUTDOWN},
     policy::{

@@ -1,13 +1,12 @@
 //! One server: the handle, and the task that drives its states.
 //!
 //! [`Tether`] is the handle, and `driver` the task. They meet in `shared`: the handle leaves commands
-//! there, and the task publishes each new state, as `state` keeps it for callers. A call never passes
+//! there, and the task publishes each new state, with what it means for a call. A call never passes
 //! through the task. It looks up the live session in `shared`, or waits there for the next one.
 
 mod driver;
 mod health_log;
 mod shared;
-mod state;
 mod task;
 #[cfg(all(test, shuttle))]
 mod tests;
@@ -19,8 +18,7 @@ use tracing::Instrument;
 pub use self::task::{Task, TaskHandle};
 use self::{
     driver::{Driver, availability},
-    shared::Shared,
-    state::SharedState,
+    shared::{Shared, SharedState},
 };
 use crate::{
     client::{

@@ -179,7 +179,7 @@ impl Task {
         Ok(TaskStatus { state, message: None })
     }
 
-    /// Follows the task to its result, and hands its questions to the host's handlers. Cancel safe.
+    /// Follows the task to its result, and hands its input requests to the host's handlers. Cancel safe.
     ///
     /// # Errors
     ///

@@ -8,8 +8,7 @@ use shuttle::{future::block_on, thread};
 
 use super::{
     driver::availability,
-    shared::Shared,
-    state::{Availability, SharedState},
+    shared::{Availability, Shared, SharedState},
 };
 use crate::{
     client::{

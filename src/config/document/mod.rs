@@ -1,4 +1,7 @@
 //! JSON, TOML and YAML as one tree that keeps order, repeated keys and positions.
+//!
+//! `text` turns the bytes of a file into text. `json`, `toml` or `yaml` parses that into the tree,
+//! which is all that the rest of `config` sees.
 
 mod json;
 mod text;

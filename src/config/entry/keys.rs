@@ -1,8 +1,5 @@
-//! The keys of an entry, but for those in `transport.rs` that choose its transport.
-//!
-//! To add a key, add a row. Reading it, the warning that it is for the other transport, the error
-//! for a missing feature and the suggestion for a typo all follow from that. Rows are applied in
-//! order. The keys of a nested map, such as `oauth`, are in a table beside its reader.
+//! The keys of an entry and the reader of each, but for those in `transport.rs` that choose its
+//! transport.
 
 #[cfg(feature = "http")]
 use super::http;

@@ -1,4 +1,9 @@
 //! From one entry to a [`Server`].
+//!
+//! `transport` decides whether the server is local or remote. `keys` lists every other key with its
+//! reader, and the readers are in `common`, `stdio`, `http`, `oauth` and `tools`. Each gets one
+//! `setting` from the entry's `section`, and uses the `context` to expand variables and to warn.
+//! What no reader takes is reported as unknown.
 
 // Some shared readers serve only a transport that may not be compiled in.
 #![cfg_attr(not(all(feature = "stdio", feature = "oauth")), allow(dead_code))]

@@ -1,4 +1,7 @@
 //! The values that references such as `${NAME}` stand for.
+//!
+//! `template` splits a string into text and references, in the syntax of the file's dialect. This
+//! file finds the value of each reference.
 
 mod template;
 

@@ -14,7 +14,7 @@ use http::{
     request::Parts,
     uri::Authority,
 };
-use subtle::ConstantTimeEq as _;
+use sha2::{Digest as _, Sha256};
 
 use crate::{
     client::host::Host,
@@ -90,8 +90,8 @@ impl Access {
         }
         let given = request.headers.get(AUTHORIZATION).and_then(bearer_token);
         match &self.token {
-            // In constant time, which tells at most the token's length.
-            Some(token) if !given.is_some_and(|it| it.ct_eq(token.as_bytes()).into()) => Err((
+            // By their digests, so that the time that it takes tells nothing about the token.
+            Some(token) if given.map(Sha256::digest) != Some(Sha256::digest(&**token)) => Err((
                 StatusCode::UNAUTHORIZED,
                 "send the gateway's token as `Authorization: Bearer TOKEN`",
             )),

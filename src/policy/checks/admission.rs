@@ -16,7 +16,7 @@ use crate::{
     },
 };
 
-/// Each pair of bytes is one look: the state, and then the commands and the setbacks before it.
+/// Each pair of bytes is what the call finds when it wakes: the state, and then the commands and the setbacks before it.
 pub(crate) fn check_waiting(caller: u8, script: &[(u8, u8)]) {
     let caller = pick(&[Caller::Call, Caller::Task, Caller::Ready], caller);
     let [cooled, cooling] =
@@ -66,7 +66,7 @@ pub(crate) fn check_waiting(caller: u8, script: &[(u8, u8)]) {
 }
 
 /// Each byte is one event while a server is parked for want of a login: a call comes, a login is
-/// stored, the lifecycle task takes a step, a waiting call looks again, or the cooldown ends.
+/// stored, the lifecycle task takes a step, a waiting call wakes, or the cooldown ends.
 pub(crate) fn check_rechecks(script: &[u8]) {
     let (mut commands, mut setbacks) = (Commands::default(), Setbacks::default());
     // What the recheck under way has read, and each call with whether a login came before it.

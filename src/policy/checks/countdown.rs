@@ -10,7 +10,7 @@ const TIMEOUTS_MS: [u64; 4] = [3000, 80, 800, 300_000];
 const DELAYS_MS: [u64; 4] = [0, 8000, 50, 51];
 const SECOND: Duration = Duration::from_secs(1);
 
-/// Each byte of `script` is the time up to one look. After them the host runs undisturbed.
+/// Each byte of `script` is the time up to one poll. After them the host runs undisturbed.
 pub(crate) fn check(timeout: u8, script: &[u8]) {
     let timeout = Duration::from_millis(pick(&TIMEOUTS_MS, timeout));
     let ceiling = 2 * timeout;
@@ -21,8 +21,8 @@ pub(crate) fn check(timeout: u8, script: &[u8]) {
     loop {
         let byte = script.next().unwrap_or(0);
         let (is_asking, is_logging_in, has_progress) = (bit(byte, 2), bit(byte, 3), bit(byte, 4));
-        let Some(wait) = countdown.next_look(is_asking || is_logging_in) else { break };
-        assert!(!wait.is_zero(), "the looks are a busy loop");
+        let Some(wait) = countdown.next_poll(is_asking || is_logging_in) else { break };
+        assert!(!wait.is_zero(), "the polls are a busy loop");
         assert!(wait <= (timeout / 8).max(SECOND / 10), "a pause could cost more than a slice");
         let delay = Duration::from_millis(pick(&DELAYS_MS, byte));
         let (total, was_away) = (wait + delay, delay > SECOND / 20);

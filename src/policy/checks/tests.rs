@@ -131,7 +131,7 @@ mod search {
     }
 
     #[test]
-    fn every_two_looks_of_a_waiting_call_are_decided_rightly() {
+    fn every_two_states_that_a_waiting_call_meets_are_decided_rightly() {
         for script in scripts(&pairs(0..9, 16), 2) {
             (0..3).for_each(|caller| admission::check_waiting(caller, &script));
         }
@@ -157,7 +157,7 @@ mod search {
     }
 
     #[test]
-    fn every_three_looks_at_a_countdown_count_rightly() {
+    fn every_three_polls_at_a_countdown_count_rightly() {
         for script in scripts(&Vec::from_iter(0..32), 3) {
             (0..4).for_each(|timeout| countdown::check(timeout, &script));
         }
@@ -169,25 +169,25 @@ fn a_host_that_is_always_late_still_sees_its_timeout() {
     countdown::check(0, &[1; 1000]);
 }
 
-/// The milliseconds that are left after each look, when each comes `late` milliseconds late.
-fn left_after_looks(timeout: u64, late: &[u64]) -> Vec<u128> {
+/// The milliseconds that are left after each poll, when each comes `late` milliseconds late.
+fn left_after_polls(timeout: u64, late: &[u64]) -> Vec<u128> {
     let mut countdown = Countdown::new(Duration::from_millis(timeout), Duration::MAX);
-    let look = |late: &u64| {
-        let total = countdown.next_look(false).unwrap() + Duration::from_millis(*late);
+    let poll = |late: &u64| {
+        let total = countdown.next_poll(false).unwrap() + Duration::from_millis(*late);
         countdown.advance(Passed { total, ..Passed::default() });
         countdown.left().as_millis()
     };
-    late.iter().map(look).collect()
+    late.iter().map(poll).collect()
 }
 
 #[test]
-fn a_timeout_runs_out_in_eight_looks() {
-    assert_eq!(left_after_looks(1600, &[0; 8]), [1400, 1200, 1000, 800, 600, 400, 200, 0]);
+fn a_timeout_runs_out_in_eight_polls() {
+    assert_eq!(left_after_polls(1600, &[0; 8]), [1400, 1200, 1000, 800, 600, 400, 200, 0]);
 }
 
 #[test]
 fn three_pauses_get_time_to_read_what_came_and_one_that_needs_none_is_not_counted() {
-    assert_eq!(left_after_looks(800, &[700; 5]), [700, 700, 700, 700, 600]);
+    assert_eq!(left_after_polls(800, &[700; 5]), [700, 700, 700, 700, 600]);
 }
 
 #[test]

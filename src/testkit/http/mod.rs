@@ -1,4 +1,7 @@
 //! Serving a mock over Streamable HTTP, on loopback.
+//!
+//! This file owns the listener. `endpoint` finds each request's session and runs the mock's script,
+//! and `response` turns the script's output into JSON or an event stream.
 
 mod endpoint;
 mod response;

@@ -102,7 +102,7 @@ impl Credentials {
     /// A form of `fields` that authenticates the client.
     pub fn form(&self, fields: &[(&str, &str)], secrets: &Secrets) -> Result<Post, Failure> {
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, FORM)]);
-        let mut form = form_urlencoded::Serializer::new(String::new());
+        let mut form = url::form_urlencoded::Serializer::new(String::new());
         form.extend_pairs(fields);
         let id = ("client_id", self.id.as_str());
         match &self.method {
@@ -120,7 +120,7 @@ impl Credentials {
             }
             AuthMethod::Basic(secret) => {
                 let encode =
-                    |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect();
+                    |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
                 let basic =
                     net::Credentials { user: encode(&self.id), password: encode(secret) }.basic();
                 secrets.learn(basic.to_str().unwrap_or_default());

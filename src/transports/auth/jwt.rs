@@ -1,8 +1,8 @@
 //! The encodings of JSON Web Signature (RFC 7515).
 
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
-use hmac_sha256::Hash;
 use serde_json::Value;
+use sha2::{Digest as _, Sha256};
 
 /// A JWT in its compact form. `None` if `sign` fails.
 pub(super) fn signed(
@@ -17,7 +17,7 @@ pub(super) fn signed(
 
 /// The digest of PKCE challenges, key thumbprints and DPoP's `ath`.
 pub(super) fn s256(text: &str) -> String {
-    URL_SAFE_NO_PAD.encode(Hash::hash(text.as_bytes()))
+    URL_SAFE_NO_PAD.encode(Sha256::digest(text))
 }
 
 #[cfg(test)]

@@ -11,10 +11,10 @@ use super::{
     dpop::{self, ProofKey},
     failures::{invalid, refused},
     flows::{
+        callback::AuthResponse,
         code::{self, CodeFlow},
         device::DeviceFlow,
         redirect::Redirect,
-        response::AuthResponse,
     },
     hooks::{Answer, Prompt},
     jwt_bearer, registration,

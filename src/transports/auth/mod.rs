@@ -16,9 +16,14 @@
 //! # Ok(()) }
 //! ```
 
+// The HTTP transport asks the `authorizer` for a token, which the `token_manager` caches from the
+// `store`. After a 401, `reauthorize` tries a newer stored token, a refresh, and then a `login`.
+// A login finds the authorization server by `discovery`, gets a client id by `registration`, runs
+// one of the `flows`, and trades its grant for tokens through the `token_client`. Every request goes
+// through `fetch`.
+
 mod account;
 mod assertion;
-mod attempts;
 mod authorizer;
 pub(crate) mod challenge;
 mod context;
@@ -30,13 +35,11 @@ mod fetch;
 mod flows;
 mod hooks;
 mod issuer;
-mod json_object;
 mod jwt;
 mod jwt_bearer;
 mod login;
 mod prompting;
 mod reauthorize;
-mod refresh;
 mod registration;
 mod scopes;
 mod ssrf;
@@ -48,8 +51,7 @@ mod validate;
 
 pub(crate) use self::{
     account::Account,
-    attempts::AuthAttempts,
-    authorizer::{Authorizer, ChallengeOutcome},
+    authorizer::{AuthAttempts, Authorizer, ChallengeOutcome},
     context::OAuthInputs,
     hooks::Hooks,
     token::Token,

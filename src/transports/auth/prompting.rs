@@ -5,7 +5,7 @@ use tokio::sync::MutexGuard;
 use tracing::debug;
 
 use super::{
-    attempts::LoginCause,
+    authorizer::LoginCause,
     context::OAuthContext,
     failures::refused,
     hooks::{Answer, LoginHandler},

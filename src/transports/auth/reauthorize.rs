@@ -9,7 +9,7 @@ use http::StatusCode;
 use tokio::sync::Mutex;
 
 use super::{
-    attempts::{AuthAttempts, LoginCause, RecentLogins},
+    authorizer::{AuthAttempts, LoginCause, RecentLogins},
     challenge::BearerChallenge,
     context::OAuthContext,
     discovery::{self, AuthServer},

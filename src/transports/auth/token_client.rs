@@ -9,8 +9,7 @@ use super::{
     credentials::Credentials,
     dpop::{self, ProofKey},
     failures::refused,
-    fetch::Reply,
-    json_object::JsonObject,
+    fetch::{JsonObject, Reply},
     store::{Grant, StoredLogin, Timestamp, TokenParams, Tokens},
 };
 use crate::policy::{Failure, FailureKind};

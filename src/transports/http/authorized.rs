@@ -4,10 +4,10 @@ use http::{StatusCode, header::AUTHORIZATION};
 
 use super::{
     Hooks,
+    connector::HttpShared,
     inputs::ResolvedSettings,
     link::{Link, SendOptions},
     refusal::quoted,
-    shared::HttpShared,
     web_page,
 };
 use crate::{

@@ -13,8 +13,8 @@ use tokio::task::AbortHandle;
 use tracing::Instrument;
 
 use super::{
+    connector::HttpShared,
     inputs::{PROTOCOL_VERSION, ResolvedSettings},
-    shared::HttpShared,
 };
 use crate::{
     policy::{Failure, FailureKind, delivery::ends_session},

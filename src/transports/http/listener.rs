@@ -121,7 +121,7 @@ async fn deliver_all(link: &Link, events: &mut EventStream) -> bool {
 }
 
 /// A server that refuses a stream which it once gave has often been restarted. Finding that out now
-/// brings its notices back sooner than the next call would.
+/// brings its notifications back sooner than the next call would.
 async fn has_expired(link: &Link, headers: &HeaderMap, response: Response) -> bool {
     if !headers.contains_key(SESSION_ID) || !refusal::may_mean_expiry(response.status) {
         response.body.discard();

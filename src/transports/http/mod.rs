@@ -9,18 +9,16 @@ mod authorized;
 mod connector;
 mod denial;
 mod endpoint_file;
-mod hooks;
 mod inputs;
 mod legacy;
 mod link;
 mod listener;
 mod refusal;
 mod reply;
-mod shared;
 mod streamable;
 mod web_page;
 
 #[cfg(feature = "oauth")]
 pub(crate) use self::authorized::auth_inputs;
-pub(crate) use self::{connector::connector, hooks::Hooks};
+pub(crate) use self::connector::{Hooks, connector};
 pub use crate::transports::net::HttpBody;

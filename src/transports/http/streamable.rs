@@ -33,7 +33,7 @@ use crate::{
 /// Some servers drop their own requests while the `GET` stream is not open. Others send no head
 /// until they have an event, so the wait is short.
 const LISTENER_WAIT: Duration = Duration::from_secs(1);
-/// A server forgets a session by itself in the end; telling it is a courtesy.
+/// A server forgets a session by itself in the end, so we do not wait long to tell it.
 const DELETE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Streamable {

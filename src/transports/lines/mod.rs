@@ -4,7 +4,6 @@
 //! that fills the inbox, and neither waits for the other.
 
 mod channel;
-mod chunks;
 pub(crate) mod framer;
 mod queue;
 mod reader;
@@ -13,12 +12,12 @@ mod writer;
 use std::{sync::Arc, time::Duration};
 
 pub(super) use channel::LineChannel;
-#[cfg(feature = "stdio")]
-pub(super) use chunks::poll_chunk;
 pub(super) use queue::Queue;
 pub(super) use reader::Reader;
 #[cfg(feature = "stdio")]
 pub(super) use reader::Stray;
+#[cfg(feature = "stdio")]
+pub(super) use reader::poll_chunk;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     time::timeout,
@@ -27,7 +26,7 @@ pub(super) use writer::Writer;
 
 use super::{Channel, Inbox, TransportKind};
 
-/// How long a connection that has begun to fail is given to deliver its last words.
+/// How long a connection that has begun to fail is given to deliver the messages that it still has.
 pub(super) const LINGER: Duration = Duration::from_millis(200);
 
 /// A channel over a host's own stream.

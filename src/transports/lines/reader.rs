@@ -3,19 +3,17 @@
 use std::{
     future::poll_fn,
     io,
+    mem::MaybeUninit,
     pin::Pin,
-    task::{Context, Poll},
+    task::{Context, Poll, ready},
 };
 
 use tokio::{
-    io::AsyncRead,
+    io::{AsyncRead, ReadBuf},
     time::{Sleep, sleep},
 };
 
-use super::{
-    chunks::poll_chunk,
-    framer::{Frame, Framer, LineTooLong},
-};
+use super::framer::{Frame, Framer, LineTooLong};
 use crate::{
     policy::{Failure, FailureKind},
     protocol::ENDLESS_FACTOR,
@@ -132,6 +130,22 @@ fn deliver(inbox: &Inbox, on_stray: &OnStray, frame: Frame<'_>) {
 fn unreadable(error: io::Error) -> Failure {
     Failure::new(FailureKind::Closed, format!("cannot read from the server: {error}"))
         .with_source(error)
+}
+
+/// What a pipe holds on Linux, so that one read empties it.
+const CHUNK_BYTES: usize = 64 << 10;
+
+/// Reads once, and lends what came to `consume`. `None` is the end of the stream.
+#[inline(never)] // Callers that do not read should not pay for the large frame.
+pub(crate) fn poll_chunk<T>(
+    input: &mut (impl AsyncRead + Unpin),
+    cx: &mut Context<'_>,
+    consume: impl FnOnce(&[u8]) -> T,
+) -> Poll<io::Result<Option<T>>> {
+    let mut space = [MaybeUninit::uninit(); CHUNK_BYTES];
+    let mut chunk = ReadBuf::uninit(&mut space);
+    ready!(Pin::new(input).poll_read(cx, &mut chunk))?;
+    Poll::Ready(Ok((!chunk.filled().is_empty()).then(|| consume(chunk.filled()))))
 }
 
 #[cfg(test)]

@@ -1,18 +1,24 @@
-//! The body of a response, which is never read without a limit.
+//! The body of a response, from our own client or the host's. It is never read without a limit.
 
-use std::future;
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
-use std::time::Duration;
+use std::{
+    fmt, future, io,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
 
 use bytes::Bytes;
-use futures_util::{FutureExt as _, Stream, StreamExt as _, TryStreamExt as _};
-use http::{HeaderMap, header::CONTENT_ENCODING};
+use futures_util::{
+    FutureExt as _, Stream, StreamExt as _, TryStreamExt as _,
+    future::BoxFuture,
+    stream::{self, BoxStream},
+};
+use http::{HeaderMap, Request, Response, header::CONTENT_ENCODING};
 use hyper::body::{Body as _, Incoming};
 use tokio::time::timeout;
 
-use super::pool::Lease;
-use super::{Error, ErrorKind, HttpBody};
+use super::{Error, ErrorKind, pool::Lease};
 use crate::util::buffer_pool;
 
 /// Holds any error object or the top of an error page.
@@ -173,4 +179,29 @@ fn connection_lost(source: impl std::error::Error + Send + Sync + 'static) -> Er
 
 fn too_large(limit: usize) -> Error {
     Error::too_large("the response", limit)
+}
+
+pub(crate) type Service = Arc<dyn Fn(Request<Vec<u8>>) -> Exchange + Send + Sync>;
+type Exchange = BoxFuture<'static, io::Result<Response<HttpBody>>>;
+
+/// The body of a response from [`Host::http_service`](crate::Host::http_service).
+pub struct HttpBody(pub(super) BoxStream<'static, io::Result<Vec<u8>>>);
+
+impl HttpBody {
+    /// A body that is all there.
+    pub fn whole(bytes: impl Into<Vec<u8>>) -> Self {
+        Self::stream(stream::iter([Ok(bytes.into())]))
+    }
+
+    /// A body that arrives in pieces, as an event stream does. It is dropped to close the response.
+    pub fn stream(chunks: impl Stream<Item = io::Result<Vec<u8>>> + Send + 'static) -> Self {
+        // The host's stream need not survive a poll after its end.
+        Self(chunks.fuse().boxed())
+    }
+}
+
+impl fmt::Debug for HttpBody {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpBody").finish_non_exhaustive()
+    }
 }

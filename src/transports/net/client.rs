@@ -14,9 +14,9 @@ use super::dial::Dialer;
 use super::exchange::{self, SendError};
 use super::pool::{Pool, Sender};
 use super::proxy::Proxies;
-use super::redirect::{self, MAX_REDIRECTS};
+use super::request::{self, MAX_REDIRECTS};
 use super::tls::Tls;
-use super::{Error, ErrorKind, Request, Response, Service, Url, descriptors};
+use super::{Error, ErrorKind, Request, Response, Service, Url, pool};
 use crate::{
     policy::delivery::{Cut, Written},
     settings::http::Network,
@@ -116,7 +116,7 @@ impl Client {
             }
             .into_parts();
             jar.inspect(|jar| jar.store(&request.url, &head.headers));
-            let Some(location) = redirect::location(&request, head.status, &head.headers) else {
+            let Some(location) = request::location(&request, head.status, &head.headers) else {
                 request.settle_claim(Written::Status(head.status.as_u16()));
                 return Ok(Response {
                     status: head.status,
@@ -127,7 +127,7 @@ impl Client {
                 });
             };
             body.discard();
-            redirect::follow(&mut request, head.status, location)?;
+            request::follow(&mut request, head.status, location)?;
         }
         let message = format!("gave up at {} after {MAX_REDIRECTS} redirects", request.url);
         Err(Error::new(ErrorKind::Redirect, message))
@@ -183,8 +183,8 @@ impl Client {
             return Ok((sender, true));
         }
         let mut dialled = self.dial(url).await;
-        if dialled.as_ref().is_err_and(|error| descriptors::give_up_idle_after(error)) {
-            tokio::time::sleep(descriptors::CLOSING_TIME).await;
+        if dialled.as_ref().is_err_and(|error| pool::give_up_idle_after(error)) {
+            tokio::time::sleep(pool::CLOSING_TIME).await;
             dialled = self.dial(url).await;
         }
         self.pool.record_dial(url, dialled.as_ref().ok());

@@ -1,22 +1,28 @@
 //! Opening a connection: names, TCP, a proxy, TLS, and the HTTP version.
 
-use std::convert::Infallible;
-use std::future::ready;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    convert::Infallible,
+    future::ready,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use hyper::client::conn::{http1, http2};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::{
+    client::legacy::connect::HttpConnector,
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tower::{Service, service_fn};
 
-use super::pool::{Route, Sender};
-use super::proxy::{Proxies, Proxy, tunnel};
-use super::stream::Io;
-use super::tls::Tls;
-use super::url::Credentials;
-use super::{Error, ErrorKind, Url};
+use super::{
+    Error, ErrorKind, Url,
+    pool::{Route, Sender},
+    proxy::{Proxies, Proxy, tunnel},
+    tls::Tls,
+    url::Credentials,
+};
 
 /// Shared among a name's addresses, so that a dead one does not hide the others.
 const TCP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -163,3 +169,7 @@ async fn start_http(
         Ok(Sender::Http1(sender, route))
     }
 }
+
+pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
+pub(super) type Io = Box<dyn Stream>;

@@ -1,19 +1,26 @@
-//! Open connections, kept for the next request to the same origin.
+//! Open connections, kept for the next request to the same origin, and closed when descriptors run
+//! out.
 
-use std::sync::{Arc, OnceLock, Weak};
-use std::time::Duration;
+use std::{
+    error::Error,
+    sync::{
+        Arc, OnceLock, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue};
 use http_body_util::Full;
 use hyper::client::conn::{http1, http2};
-use tokio::sync::futures::Notified;
-use tokio::task::AbortHandle;
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    sync::{Notify, futures::Notified},
+    task::AbortHandle,
+    time::{Instant, timeout_at},
+};
 
-use super::Url;
-use super::descriptors::{self, IdleCount};
-use super::revocable_body::RevocableBody;
+use super::{Url, error::is_out_of_descriptors, revocable_body::RevocableBody};
 use crate::util::lock::Lock;
 
 /// Just under the 60 s after which common load balancers drop an idle connection.
@@ -138,7 +145,7 @@ impl Pool {
         let now = Instant::now();
         let mut state = self.state.lock();
         let is_http1 = matches!(sender, Sender::Http1(..));
-        let limit = *self.idle_limit.get_or_init(descriptors::idle_limit);
+        let limit = *self.idle_limit.get_or_init(idle_limit);
         let count = is_http1.then(|| IdleCount::below(limit)).flatten();
         // Each server keeps one, so that another's burst does not make it dial for every call.
         if is_http1 && count.is_none() && !state.idle.is_empty() {
@@ -149,7 +156,7 @@ impl Pool {
         }
         state.idle.push(Idle { url, sender, since: now, until: now + keep_for, _count: count });
         if state.reaper.as_ref().is_none_or(AbortHandle::is_finished) {
-            let reaper = reap(Arc::downgrade(self), now + keep_for, descriptors::shortage());
+            let reaper = reap(Arc::downgrade(self), now + keep_for, shortage());
             state.reaper = Some(tokio::spawn(reaper).abort_handle());
         }
     }
@@ -211,16 +218,16 @@ impl Lease {
 
 /// Closes connections as they expire or descriptors run out, and ends with the last: an empty pool
 /// has no timer.
-async fn reap(pool: Weak<Pool>, mut next: Instant, shortage: Notified<'static>) {
-    let mut shortage = std::pin::pin!(shortage);
+async fn reap(pool: Weak<Pool>, mut next: Instant, short: Notified<'static>) {
+    let mut short = std::pin::pin!(short);
     loop {
-        let is_short = timeout_at(next, &mut shortage).await.is_ok();
+        let is_short = timeout_at(next, &mut short).await.is_ok();
         let Some(pool) = pool.upgrade() else { return };
         let mut state = pool.state.lock();
         if is_short {
             // One that is HTTP/2 may be in use, and would stay open beside its replacement.
             state.idle.retain(|idle| matches!(idle.sender, Sender::Http2(..)));
-            shortage.set(descriptors::shortage());
+            short.set(shortage());
         }
         state.prune(Instant::now());
         let Some(earliest) = state.idle.iter().map(|idle| idle.until).min() else {
@@ -237,4 +244,50 @@ fn announced_idle_time(headers: &HeaderMap) -> Option<Duration> {
     let seconds = parameters.find_map(|parameter| parameter.trim().strip_prefix("timeout="))?;
     let announced = Duration::from_secs(seconds.parse().ok()?);
     Some(announced.saturating_sub(KEEP_ALIVE_MARGIN).max(announced / 2))
+}
+
+/// Enough for the tasks of the connections that were given up to close their sockets.
+pub(super) const CLOSING_TIME: Duration = Duration::from_millis(50);
+
+static IDLE: AtomicUsize = AtomicUsize::new(0);
+static SHORTAGE: Notify = Notify::const_new();
+
+/// Counts one idle HTTP/1 connection of this process, until it is dropped.
+pub(super) struct IdleCount(());
+
+impl IdleCount {
+    /// `None` if `limit` connections are idle already.
+    pub(super) fn below(limit: usize) -> Option<Self> {
+        let counted = Self(());
+        (IDLE.fetch_add(1, Relaxed) < limit).then_some(counted)
+    }
+}
+
+impl Drop for IdleCount {
+    fn drop(&mut self) {
+        IDLE.fetch_sub(1, Relaxed);
+    }
+}
+
+/// A quarter of the descriptors that the process may open.
+pub(super) fn idle_limit() -> usize {
+    #[cfg(unix)]
+    if let Some(limit) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
+        return usize::try_from(limit / 4).unwrap_or(usize::MAX);
+    }
+    usize::MAX
+}
+
+/// If `error` came from a lack of descriptors, has every pool close its idle connections.
+pub(crate) fn give_up_idle_after(error: &(dyn Error + 'static)) -> bool {
+    let is_short = is_out_of_descriptors(error);
+    if is_short {
+        SHORTAGE.notify_waiters();
+    }
+    is_short
+}
+
+/// Resolves at the next lack of descriptors, also one that comes before it is first polled.
+pub(super) fn shortage() -> Notified<'static> {
+    SHORTAGE.notified()
 }

@@ -1,10 +1,12 @@
-//! A request, and a way to know whether a server can have seen it.
+//! A request, how a redirect changes it, and a way to know whether a server can have seen it.
 
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, COOKIE, HOST, PROXY_AUTHORIZATION};
-use http::{HeaderMap, HeaderName, HeaderValue, Method};
+use http::{
+    HeaderMap, HeaderName, HeaderValue, Method, StatusCode,
+    header::{AUTHORIZATION, CONTENT_TYPE, COOKIE, HOST, LOCATION, PROXY_AUTHORIZATION},
+};
 
 use super::{Error, ErrorKind, Url};
 use crate::policy::delivery::Written;
@@ -157,4 +159,50 @@ impl<'a> Request<'a> {
             _ => self.tracker = None,
         }
     }
+}
+
+/// Enough for any real chain; more is a loop.
+pub(super) const MAX_REDIRECTS: usize = 10;
+
+/// Where a response points, if it is a redirect that `request` follows.
+pub(super) fn location<'h>(
+    request: &Request<'_>,
+    status: StatusCode,
+    headers: &'h HeaderMap,
+) -> Option<&'h HeaderValue> {
+    let is_redirect = matches!(status.as_u16(), 301..=303 | 307 | 308);
+    (is_redirect && request.redirects != Redirects::Never).then(|| headers.get(LOCATION))?
+}
+
+/// Turns `request` into the one that the redirect asks for.
+pub(super) fn follow(
+    request: &mut Request<'_>,
+    status: StatusCode,
+    location: &HeaderValue,
+) -> Result<(), Error> {
+    let becomes_get = request.method == Method::POST && status.as_u16() <= 303;
+    request.settle_claim(Written::Redirect(status.as_u16()));
+
+    let from = &request.url;
+    let to = from.join(&String::from_utf8_lossy(location.as_bytes())).map_err(|error| {
+        Error::new(ErrorKind::Redirect, format!("{from} redirects to an unusable URL: {error}"))
+    })?;
+    if from.is_https() && !to.is_https() {
+        let message = format!(
+            "refused the redirect from {from} to {to}, which goes from https to http; \
+             configure the URL that the server really uses"
+        );
+        return Err(Error::new(ErrorKind::Redirect, message));
+    }
+    if !from.same_origin(&to) {
+        request.drop_origin_headers();
+    }
+    if becomes_get {
+        request.became_get = true;
+        request.method = Method::GET;
+        request.body = Bytes::new();
+        request.headers.to_mut().remove(CONTENT_TYPE);
+    }
+    request.url = Cow::Owned(to);
+    Ok(())
 }

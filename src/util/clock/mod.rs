@@ -1,12 +1,14 @@
 //! Time as deadlines see it: it stands still while a person is needed, or the host does not run.
+//!
+//! Each server has a `Clock`, which a login or an elicitation pauses. A `Deadline` runs work
+//! against a countdown on that clock.
 
 mod deadline;
-mod pauses;
 
 use std::{future::pending, time::Instant};
 
 pub(crate) use deadline::Deadline;
-pub(crate) use pauses::{Clock, Pause};
+pub(crate) use deadline::{Clock, Pause};
 
 /// Tokio's time, which a test can pause, in the type that the states take.
 pub(crate) fn now() -> Instant {

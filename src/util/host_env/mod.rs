@@ -1,4 +1,6 @@
 //! The machine that the servers run on: its variables and directories, and the host's overrides.
+//!
+//! `inherited` lists the variables that every child process gets.
 
 pub(crate) mod inherited;
 

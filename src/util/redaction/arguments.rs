@@ -6,6 +6,7 @@ use super::{
     names::{is_plain, is_secret_name},
     password_in_url,
 };
+use crate::util::shell;
 
 /// What looks like a secret in the arguments, each with the index of the one that holds it.
 pub(crate) fn secrets_in_args(args: &[OsString]) -> impl Iterator<Item = (usize, &str)> {
@@ -16,7 +17,7 @@ pub(crate) fn secrets_in_args(args: &[OsString]) -> impl Iterator<Item = (usize,
 fn secrets_in<'a>(words: &[&'a str]) -> Vec<(usize, &'a str)> {
     let mut found = Vec::new();
     for (index, &word) in words.iter().enumerate() {
-        let inner = split(word);
+        let inner: Vec<_> = shell::commands(word).flatten().map(unquoted).collect();
         if inner.len() > 1 {
             // A reference or a substitution is code, which a person who approves it has to see.
             let is_code = |text: &str| text.starts_with('$') || text.contains("$(");
@@ -48,20 +49,6 @@ fn secrets_in<'a>(words: &[&'a str]) -> Vec<(usize, &'a str)> {
 /// As in `sh -c`, `bash -lc` and `cmd /c`.
 fn is_script_option(word: &str) -> bool {
     word.len() <= 4 && word.starts_with(['-', '/']) && word.ends_with(['c', 'C'])
-}
-
-/// The words of a script, as parts of it: a crate would give copies, with their backslashes gone.
-fn split(script: &str) -> Vec<&str> {
-    let mut quote = None;
-    let ends_word = |character: char| {
-        match quote {
-            Some(open) if character == open => quote = None,
-            None if matches!(character, '"' | '\'') => quote = Some(character),
-            _ => {}
-        }
-        quote.is_none() && (character.is_whitespace() || ";&|".contains(character))
-    };
-    script.split(ends_word).filter(|word| !word.is_empty()).map(unquoted).collect()
 }
 
 fn unquoted(word: &str) -> &str {

@@ -1,4 +1,8 @@
 //! Keeps secrets out of errors, logs and `Debug`.
+//!
+//! A `Secret` hides one value from `Debug`. `Secrets` holds all those of a server, and scrubs them
+//! from any text, also where `escapes` has changed their spelling. `names` and `arguments` say
+//! which values are secret.
 
 #[cfg(feature = "stdio")]
 pub(crate) mod arguments;

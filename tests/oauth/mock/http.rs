@@ -32,7 +32,7 @@ impl Request {
         let mut body = vec![0; headers.get("content-length").map_or(0, |n| n.parse().unwrap())];
         reader.read_exact(&mut body).await.ok()?;
         let mut fields = query_of(target);
-        fields.extend(form_urlencoded::parse(&body).into_owned());
+        fields.extend(url::form_urlencoded::parse(&body).into_owned());
         let json = serde_json::from_slice(&body).unwrap_or_default();
         Some(Self { method, path: target.split('?').next()?.to_owned(), headers, fields, json })
     }
@@ -90,7 +90,7 @@ impl Response {
 }
 
 pub fn query_of(url: &str) -> Fields {
-    form_urlencoded::parse(url.split_once('?').unwrap_or_default().1.as_bytes())
+    url::form_urlencoded::parse(url.split_once('?').unwrap_or_default().1.as_bytes())
         .into_owned()
         .collect()
 }

@@ -123,7 +123,7 @@ impl Issuer {
             ("code", self.unique_id("secret-code"))
         };
         self.codes.insert(value.clone(), request.clone());
-        let query = form_urlencoded::Serializer::new(String::new())
+        let query = url::form_urlencoded::Serializer::new(String::new())
             .extend_pairs([(key, &*value), ("state", request.field("state")), ("iss", &self.url)])
             .finish();
         Response::empty(302).with("location", &format!("{redirect_uri}?{query}"))

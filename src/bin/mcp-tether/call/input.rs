@@ -1,4 +1,4 @@
-//! A call's arguments: JSON, stdin, and `key=value` pairs.
+//! What to call, and with what: the server and the tool, then JSON, stdin or `key=value` pairs.
 
 use std::{collections::BTreeMap, io};
 
@@ -6,7 +6,12 @@ use mcp_tether::Tool;
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::io::AsyncReadExt;
 
-use crate::{exit::Exit, output, schema::Schema, target::join_names};
+use crate::{
+    exit::Exit,
+    output,
+    schema::Schema,
+    target::{is_url, join_names},
+};
 
 /// Twice what a server may send by default, and more than servers take.
 const MAX_STDIN_MIB: usize = 64;
@@ -97,5 +102,34 @@ async fn read_stdin() -> io::Result<String> {
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
         _ => Err(io::Error::other("they are not UTF-8")),
+    }
+}
+
+pub struct Positionals {
+    /// A URL, or a name in the config.
+    pub server: Option<String>,
+    pub tool: String,
+    pub arguments: Vec<String>,
+}
+
+impl Positionals {
+    /// `is_command` says that the server is given after `--`, and so is not among the words.
+    pub fn parse(mut words: Vec<String>, is_command: bool) -> Result<Self, Exit> {
+        let mut server = words.iter().position(|word| is_url(word)).map(|at| words.remove(at));
+        let may_name_a_server = server.is_none() && !is_command;
+        let starts_with_a_server = match words.as_slice() {
+            // A tool's name may hold `=`, and JSON never follows a pair.
+            [_, _, third] if looks_like_json(third) => true,
+            [_, second, ..] => !looks_like_json(second) && as_pair(second).is_none(),
+            _ => false,
+        };
+        let mut words = words.into_iter();
+        if may_name_a_server && starts_with_a_server {
+            server = words.next();
+        }
+        match words.next().filter(|tool| !tool.starts_with('{')) {
+            Some(tool) => Ok(Self { server, tool, arguments: words.collect() }),
+            None => Err(Exit::usage("no tool is named; `mcp-tether tools` lists them")),
+        }
     }
 }

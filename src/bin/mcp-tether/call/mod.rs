@@ -1,7 +1,9 @@
 //! `call`: one call, and its result.
+//!
+//! `input` reads the tool and its arguments from the command line, and `route` finds the server
+//! that has the tool.
 
 mod input;
-mod positionals;
 mod route;
 
 use std::{convert::Infallible, future};
@@ -9,13 +11,12 @@ use std::{convert::Infallible, future};
 use mcp_tether::{CallOptions, Event, Fleet, FleetEvent, Member, State, Tool, ToolResult};
 
 pub use self::input::as_pair;
-use self::{input::Input, positionals::Positionals};
+use self::input::{Input, Positionals};
 use crate::{
     arguments::{Call, Target},
     content,
     exit::Exit,
-    output,
-    printer::Printer,
+    output::{self, Printer},
     progress::Spinner,
 };
 

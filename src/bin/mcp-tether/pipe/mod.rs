@@ -1,4 +1,7 @@
 //! `pipe`: the whole fleet as JSON lines.
+//!
+//! `input` reads a line, `request` parses it, and `calls` runs it. A reply that the reader is not
+//! ready for waits in `unread`.
 
 mod calls;
 mod input;
@@ -15,7 +18,7 @@ use crate::{
     background_writer::BackgroundWriter,
     exit::Exit,
     json::{self, Line},
-    printer,
+    output,
     signals::Signals,
 };
 
@@ -106,7 +109,7 @@ impl Pipe<'_> {
             let is_all = self.send_unread();
             let flushed = self.writer.flush(FLUSH_TIMEOUT).await;
             if is_all || flushed.is_err() || !self.writer.has_room() {
-                return printer::ignore_broken_pipe(flushed);
+                return output::ignore_broken_pipe(flushed);
             }
         }
     }

@@ -27,7 +27,11 @@ use tokio::{
 use tokio_io_timeout::TimeoutWriter;
 use tracing::{debug, warn};
 
-use crate::{arguments::Serve, escape::escape, exit::Exit, printer};
+use crate::{
+    arguments::Serve,
+    exit::Exit,
+    output::{self, escape},
+};
 
 /// Two for each of the most sessions that there can be.
 const MAX_CONNECTIONS: usize = 8192;
@@ -78,7 +82,7 @@ impl Listener {
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
             _ => {}
         }
-        printer::ignore_broken_pipe(writeln!(std::io::stdout(), "http://{address}/mcp"))?;
+        output::ignore_broken_pipe(writeln!(std::io::stdout(), "http://{address}/mcp"))?;
         let (service, slots) =
             (gateway.service(self.access), Arc::new(Semaphore::new(connection_limit())));
         loop {

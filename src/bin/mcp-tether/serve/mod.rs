@@ -1,4 +1,6 @@
 //! `serve`: the target as one MCP server.
+//!
+//! It starts a gateway, and gives it stdin and stdout, or the connections that `listen` accepts.
 
 mod listen;
 

@@ -5,8 +5,7 @@ use std::fmt::Write;
 use mcp_tether::CatalogTool;
 
 use crate::{
-    escape::{escape, escape_block},
-    output::{BOLD, DIM},
+    output::{BOLD, DIM, escape, escape_block},
     schema::Schema,
 };
 

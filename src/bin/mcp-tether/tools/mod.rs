@@ -1,4 +1,6 @@
 //! `tools`: the catalog, or one tool.
+//!
+//! The list is a table, and `detail` shows one tool with its parameters.
 
 mod detail;
 
@@ -9,8 +11,7 @@ use serde_json::value::RawValue;
 use crate::{
     arguments::Tools,
     exit::Exit,
-    output::{self, BOLD, PLAIN},
-    printer::Printer,
+    output::{self, BOLD, PLAIN, Printer},
     progress::Spinner,
     table::{TextTable, terminal_width},
     target::join_names,

@@ -8,9 +8,8 @@ use serde_json::json;
 use super::View;
 use crate::reloader::{ReloadResult, summary};
 use crate::{
-    escape::escape,
     json::{self, Line},
-    output::{self, format_duration, pluralize},
+    output::{self, escape, format_duration, pluralize},
 };
 
 pub struct LogView {

@@ -1,4 +1,6 @@
 //! `watch`: each server's state as it changes.
+//!
+//! It passes the fleet's events to `table_view` on a terminal, and otherwise to `log_view`.
 
 mod log_view;
 mod table_view;
@@ -13,7 +15,7 @@ use crate::{
     arguments::Target,
     background_writer::BackgroundWriter,
     exit::Exit,
-    printer::{self, Printer},
+    output::{self, Printer},
     progress::may_animate,
     reloader::{self, Reloader, TICK},
     signals::Signals,
@@ -73,5 +75,5 @@ pub async fn run(
         }
     }
     writer.send(view.close());
-    printer::ignore_broken_pipe(writer.flush(FLUSH_TIMEOUT).await)
+    output::ignore_broken_pipe(writer.flush(FLUSH_TIMEOUT).await)
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Instant};
 
-use anstyle::Style;
+use clap::builder::styling::Style;
 use mcp_tether::{Event, Fleet, FleetEvent, Member, State};
 
 use super::View;

@@ -6,8 +6,8 @@ use crate::{
     settings::oauth::{Flow, OAuth},
     transports::{
         auth::{
-            context::OAuthContext, failures::refused, issuer, json_object::JsonObject,
-            scopes::Scopes, store::TokenEndpoint,
+            context::OAuthContext, failures::refused, fetch::JsonObject, issuer, scopes::Scopes,
+            store::TokenEndpoint,
         },
         net::Url,
     },

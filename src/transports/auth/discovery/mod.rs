@@ -1,4 +1,7 @@
 //! From a server's URL to its authorization server: RFC 9728, RFC 8414 and OpenID Discovery.
+//!
+//! `resource` reads the server's own metadata, which names its authorization servers. `auth_server`
+//! then reads the endpoints of one of them.
 
 mod auth_server;
 mod resource;
@@ -7,8 +10,7 @@ pub(super) use auth_server::{AuthServer, DEVICE_CODE_GRANT};
 use resource::ProtectedResource;
 
 use super::{
-    challenge::BearerChallenge, context::OAuthContext, failures::refused, issuer,
-    json_object::JsonObject,
+    challenge::BearerChallenge, context::OAuthContext, failures::refused, fetch::JsonObject, issuer,
 };
 use crate::policy::Failure;
 

@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures_util::{StreamExt as _, future::select_all, stream::FuturesUnordered};
+use sha2::{Digest as _, Sha256};
 use tokio::{
     io::{AsyncBufReadExt as _, AsyncReadExt as _, AsyncWriteExt as _, BufReader},
     net::{TcpListener, TcpStream},
@@ -13,7 +14,6 @@ use tokio::{
 };
 use tracing::warn;
 
-use super::response::AuthResponse;
 use crate::transports::net::Url;
 
 /// Cookies for `localhost` pile up, since they ignore the port.
@@ -112,4 +112,47 @@ async fn respond(mut stream: TcpStream, status: &str, text: &str) {
     );
     // A browser that has gone away has still delivered its code.
     let _ = stream.write_all(page.as_bytes()).await;
+}
+
+pub(crate) struct AuthResponse(Vec<(String, String)>);
+
+impl AuthResponse {
+    /// Reads a whole address, a request's target, or a bare query.
+    pub fn parse(address: &str) -> Self {
+        let address = address.trim().trim_matches(['"', '\'']);
+        let query = address.split_once('?').map_or(address, |(_, query)| query);
+        let query = query.split_once('#').map_or(query, |(query, _)| query);
+        Self(url::form_urlencoded::parse(query.as_bytes()).into_owned().collect())
+    }
+
+    pub fn has_state(&self, state: &str) -> bool {
+        // Digests are compared, so that timing says nothing about the value.
+        self.all("state").any(|given| Sha256::digest(given) == Sha256::digest(state))
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.first("error").is_some()
+    }
+
+    pub fn all(&self, name: &'static str) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn first(&self, name: &'static str) -> Option<&str> {
+        self.all(name).next()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pasted_address_may_be_quoted_padded_or_only_its_query() {
+        for pasted in [" 'http://127.0.0.1:1/cb?code=a%2Bb&state=s#_=_'\n", "code=a%2Bb&state=s"] {
+            let response = AuthResponse::parse(pasted);
+            assert!(response.has_state("s") && !response.has_state(""));
+            assert_eq!(response.first("code"), Some("a+b"));
+        }
+    }
 }

@@ -1,6 +1,9 @@
 //! The authorization code grant, with PKCE (RFC 7636), `state` and `iss` (RFC 9207).
 
-use super::{callback::Callback, redirect::Redirect, response::AuthResponse};
+use super::{
+    callback::{AuthResponse, Callback},
+    redirect::Redirect,
+};
 use crate::{
     policy::Failure,
     transports::{
@@ -71,7 +74,7 @@ impl CodeFlow {
         fields.extend(
             client.params.scopes.contains("offline_access").then_some(("prompt", "consent")),
         );
-        let mut query = form_urlencoded::Serializer::new(String::new());
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(client.first_request(&fields, scope.as_deref()));
         let separator = if endpoint.query().is_some() { '&' } else { '?' };
         Self {

@@ -1,20 +1,25 @@
-//! Where logins are kept: the trait that a host can implement, our two stores, and what goes in them.
+//! Where logins are kept: the trait that a host can implement, our two stores, and what goes in
+//! them.
+//!
+//! The rest of OAuth uses a `server_store`, which keeps one server's records in the `format`. It
+//! writes them to the host's own store, to a `file` for each, or to memory.
 
 mod file;
 mod format;
-mod memory;
 mod server_store;
 
-use std::io;
+use std::{collections::HashMap, io, sync::Arc};
 
 use futures_util::future::BoxFuture;
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use crate::util::lock::Lock;
 
 pub(super) use file::{FileStore, LoginLock};
 pub(super) use format::{
     ClientRegistration, FailedLogin, Grant, StoredLogin, Timestamp, TokenEndpoint, TokenParams,
     Tokens,
 };
-pub(super) use memory::MemoryStore;
 pub(super) use server_store::{LockedStore, ServerStore, warn_if_unsaved};
 
 /// Keeps tokens and client registrations somewhere of the host's choice, such as a keyring.
@@ -105,5 +110,34 @@ impl<S: TokenStore> DynStore for S {
 
     fn rename<'a>(&'a self, key: &'a str, aside: &'a str) -> StoreFuture<'a, ()> {
         Box::pin(self.set_aside(key, aside))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct MemoryStore {
+    values: Lock<HashMap<String, Vec<u8>>>,
+    locks: Lock<HashMap<String, Arc<Mutex<()>>>>,
+}
+
+impl TokenStore for MemoryStore {
+    type Guard = OwnedMutexGuard<()>;
+
+    async fn load(&self, key: &str) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.values.lock().get(key).cloned())
+    }
+
+    async fn save(&self, key: &str, value: &[u8]) -> io::Result<()> {
+        self.values.lock().insert(key.to_owned(), value.to_vec());
+        Ok(())
+    }
+
+    async fn remove(&self, key: &str) -> io::Result<()> {
+        self.values.lock().remove(key);
+        Ok(())
+    }
+
+    async fn lock(&self, key: &str) -> io::Result<Self::Guard> {
+        let mutex = Arc::clone(self.locks.lock().entry(key.to_owned()).or_default());
+        Ok(mutex.lock_owned().await)
     }
 }

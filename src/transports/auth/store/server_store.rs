@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use hmac_sha256::Hash;
+use sha2::{Digest as _, Sha256};
 use tracing::warn;
 
 use super::{
@@ -267,5 +267,5 @@ fn cannot(verb: &str, error: io::Error) -> Failure {
 
 /// 128 bits: no server can pick a URL whose key is another's.
 fn short_hash(text: &str) -> String {
-    Hash::hash(text.as_bytes())[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(text)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -1,4 +1,7 @@
 //! Which proxy, if any, a URL is reached through.
+//!
+//! The setting comes first, then the environment, and then the `system`'s choice. `no_proxy`
+//! exempts hosts from those two, and `tunnel` connects through the proxy.
 
 mod no_proxy;
 mod system;

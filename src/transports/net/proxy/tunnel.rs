@@ -12,8 +12,8 @@ use hyper_util::rt::TokioIo;
 use tower::{Service as _, service_fn};
 
 use super::Proxy;
+use crate::transports::net::dial::Io;
 use crate::transports::net::exchange::DEFAULT_USER_AGENT;
-use crate::transports::net::stream::Io;
 use crate::transports::net::{Error, ErrorKind, Url};
 
 /// Opens a tunnel with HTTP's `CONNECT`.

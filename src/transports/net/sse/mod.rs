@@ -1,7 +1,8 @@
 //! A body read as server-sent events.
+//!
+//! This file reads the body's chunks, and the `decoder` turns them into events.
 
 mod decoder;
-mod skipper;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,8 +11,8 @@ use bytes::Bytes;
 use futures_util::StreamExt as _;
 use tokio::time::Instant;
 
+use self::decoder::Skipper;
 pub(crate) use self::decoder::{Event, EventDecoder};
-use self::skipper::Skipper;
 use super::body::Body;
 use super::{Error, HttpBody};
 

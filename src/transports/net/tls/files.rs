@@ -1,18 +1,31 @@
-//! Reads the CA bundle, and the client's certificate and key.
+//! Reads the CA bundle, and the client's certificate and key. A key may be encrypted as OpenSSL
+//! does it, under PBES2 with PBKDF2 (RFC 8018).
 
-use std::path::Path;
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::sign::CertifiedKey;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use pkcs8::{
+    der::{
+        self, Decode, Reader,
+        asn1::{AnyRef, OctetStringRef},
+    },
+    pkcs5::pbes2::{self, PBES2_OID, PBKDF2_OID, Pbkdf2Params},
+    spki::{self, AlgorithmIdentifierRef as Algorithm},
+};
+use rustls::{
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    sign::CertifiedKey,
+};
 
-use super::verifiers::{self, Verifier};
-use super::{encrypted_key, provider};
-use crate::settings::http::{Network, Trust};
-use crate::transports::net::{Error, ErrorKind};
-use crate::util::redaction::Secret;
-use crate::util::storage::read_text;
+use super::{
+    provider,
+    verifiers::{self, Verifier},
+};
+use crate::{
+    settings::http::{Network, Trust},
+    transports::net::{Error, ErrorKind},
+    util::{redaction::Secret, storage::read_text},
+};
 
 /// Twenty times the bundle of all public CAs.
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -77,9 +90,9 @@ impl<'a> PemFile<'a> {
     }
 
     fn key(&self, passphrase: Option<&Secret>) -> Result<PrivateKeyDer<'static>, Error> {
-        if encrypted_key::is_in(&self.text) {
+        if is_in(&self.text) {
             let missing = || self.unusable("it is encrypted, and no passphrase is given");
-            let key = encrypted_key::decrypt(&self.text, passphrase.ok_or_else(missing)?.expose());
+            let key = decrypt(&self.text, passphrase.ok_or_else(missing)?.expose());
             return Ok(PrivateKeyDer::Pkcs8(key.map_err(|why| self.unusable(why))?.into()));
         }
         // The parser's error is left out: it may quote a line of the key.
@@ -92,4 +105,55 @@ impl<'a> PemFile<'a> {
         let message = format!("cannot use the {} {}: {why}", self.role, self.path.display());
         Error::new(ErrorKind::Files, message)
     }
+}
+
+const BEGIN: &str = "-----BEGIN ENCRYPTED PRIVATE KEY-----";
+const LEGACY_HEADER: &str = "Proc-Type: 4,ENCRYPTED";
+const UNSUPPORTED: &str =
+    "its encryption is not supported; convert it with `openssl pkcs8 -topk8 -v2 aes-256-cbc`";
+
+/// Ten times what is advised for passwords; a damaged count must not keep a thread for hours.
+const MAX_ROUNDS: u32 = 10_000_000;
+
+pub(super) fn is_in(pem: &str) -> bool {
+    pem.contains(BEGIN) || pem.contains(LEGACY_HEADER)
+}
+
+/// The key in plain PKCS #8, or why not.
+pub(super) fn decrypt(pem: &str, passphrase: &str) -> Result<Vec<u8>, &'static str> {
+    // The PEM reader of rustls skips this block, and that of `pkcs8` takes nothing beside it.
+    let block = pem.split_once(BEGIN).and_then(|(_, rest)| rest.split('-').next());
+    let digits: String = block.ok_or(UNSUPPORTED)?.split_whitespace().collect();
+    let der = BASE64_STANDARD.decode(digits).map_err(|_| "it is damaged")?;
+    let (scheme, ciphertext) = decode(&der).map_err(|_| UNSUPPORTED)?;
+    if scheme.kdf.pbkdf2().is_none_or(|kdf| kdf.iteration_count > MAX_ROUNDS) {
+        return Err(UNSUPPORTED);
+    }
+    let key = scheme.decrypt(passphrase, ciphertext).ok();
+    // One wrong passphrase in 256 gives valid padding.
+    key.filter(|key| AnyRef::from_der(key).is_ok()).ok_or("the passphrase is wrong")
+}
+
+/// Stands in for `EncryptedPrivateKeyInfo`, which refuses keys that are in use: in `pkcs8` 0.10,
+/// PyCryptodome's, whose hash lacks a NULL parameter; in 0.11, those with over 32 bytes of salt.
+fn decode(der: &[u8]) -> spki::Result<(pbes2::Parameters<'_>, &[u8])> {
+    let (scheme, ciphertext): (Algorithm, OctetStringRef) = pair(AnyRef::from_der(der)?)?;
+    scheme.assert_algorithm_oid(PBES2_OID)?;
+    let (kdf, cipher): (Algorithm, Algorithm) = pair(scheme.parameters_any()?)?;
+    kdf.assert_algorithm_oid(PBKDF2_OID)?;
+    let with_null = |hash| Algorithm { parameters: Some(AnyRef::NULL), ..hash }.try_into();
+    let kdf = kdf.parameters_any()?.sequence(|fields| {
+        Ok(Pbkdf2Params {
+            salt: OctetStringRef::decode(fields)?.as_bytes(),
+            iteration_count: fields.decode()?,
+            key_length: fields.decode()?,
+            prf: Option::decode(fields)?.map(with_null).transpose()?.unwrap_or_default(),
+        })
+    })?;
+    let scheme = pbes2::Parameters { kdf: kdf.into(), encryption: cipher.try_into()? };
+    Ok((scheme, ciphertext.as_bytes()))
+}
+
+fn pair<'a, A: Decode<'a>, B: Decode<'a>>(sequence: AnyRef<'a>) -> der::Result<(A, B)> {
+    sequence.sequence(|fields| Ok((fields.decode()?, fields.decode()?)))
 }

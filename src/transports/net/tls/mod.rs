@@ -1,6 +1,8 @@
 //! TLS: whom we trust, and how we prove who we are.
+//!
+//! It builds rustls's configuration from the certificates and keys that `files` reads, and one of
+//! the `verifiers`.
 
-mod encrypted_key;
 mod files;
 mod verifiers;
 
@@ -12,7 +14,7 @@ use rustls::sign::SingleCertAndKey;
 use tokio_rustls::TlsConnector;
 
 use self::files::LoadedFiles;
-use super::stream::Io;
+use super::dial::Io;
 use super::{Error, ErrorKind, Url};
 use crate::settings::http::{Network, Trust};
 use crate::util::lock::Lock;

@@ -1,4 +1,6 @@
 //! An absolute `http` or `https` URL, parsed as browsers parse it, that shows no secret.
+//!
+//! `v1` spells it as the names of stored files need it, which must never change.
 
 mod v1;
 

@@ -1,4 +1,7 @@
 //! What happens before a launcher, such as `npx` or `uvx`, fetches a package and runs it.
+//!
+//! `command_line` finds the `launcher`, whose `arguments` name each package as a `spec`. `malware`
+//! checks those, and `npx_cache` finds one that is installed already.
 
 mod arguments;
 mod command_line;

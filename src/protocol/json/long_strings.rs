@@ -20,7 +20,10 @@ const LONG_BYTES: usize = 32;
 const TAIL_BYTES: usize = 1 << 10;
 
 /// Appends what `serde_json::to_writer` would.
-pub(super) fn write_json(buffer: &mut Vec<u8>, value: &impl Serialize) -> serde_json::Result<()> {
+pub(in crate::protocol) fn write_json(
+    buffer: &mut Vec<u8>,
+    value: &impl Serialize,
+) -> serde_json::Result<()> {
     let output = Output { buffer: RefCell::new(buffer), is_verbatim: Cell::new(false) };
     serde_json::to_writer(&output, &Via(value, &output))
 }

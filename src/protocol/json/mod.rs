@@ -1,4 +1,15 @@
 //! Looking into raw JSON without building a tree.
+//!
+//! The functions here find members and items with the `scanner`, which passes over strings with the
+//! help of `escapes`. `long_strings` uses the same code to write them. `skim` finds a message's id
+//! in a text that is too large or too broken to scan, and `lazy` puts off parsing until a host
+//! asks.
+
+pub(super) mod escapes;
+pub(super) mod lazy;
+pub(super) mod long_strings;
+pub(super) mod scanner;
+pub(super) mod skim;
 
 use std::{borrow::Cow, fmt};
 
@@ -9,7 +20,7 @@ use serde::{
 };
 use serde_json::{Deserializer, value::RawValue};
 
-use super::scanner::Scanner;
+use self::scanner::Scanner;
 
 /// The deepest nesting that serde_json reads into a `Value`.
 pub(crate) const MAX_DEPTH: usize = 127;

@@ -15,7 +15,7 @@ const BLOCK: usize = u64::BITS as usize;
 /// A block and what follows it, so that a whole block can be copied from after any of its escapes.
 const WINDOW: usize = 2 * BLOCK + 2;
 /// What writing one block can touch.
-pub(super) const ROOM: usize = WINDOW + BLOCK;
+pub(in crate::protocol) const ROOM: usize = WINDOW + BLOCK;
 
 const BYTES: &[u8] = b"\"\\\x08\x0c\n\r\t/";
 const LETTERS: &[u8] = b"\"\\bfnrt/";
@@ -24,7 +24,7 @@ static LETTER_OF: [u8; 256] = table(BYTES, LETTERS);
 static BYTE_OF: [u8; 256] = table(LETTERS, BYTES);
 
 /// Appends `text` as serde_json writes it between quotes.
-pub(super) fn escape(text: &str, out: &mut Vec<u8>) {
+pub(in crate::protocol) fn escape(text: &str, out: &mut Vec<u8>) {
     let (mut at, mut end, mut padded) = (0, out.len(), [0; WINDOW]);
     'blocks: while at < text.len() {
         let window = window_at(text.as_bytes(), at, &mut padded);
@@ -55,14 +55,14 @@ pub(super) fn escape(text: &str, out: &mut Vec<u8>) {
 
 /// As [`closing_quote`], but only for a short string without escapes, as most keys are.
 #[inline]
-pub(super) fn near_closing_quote(text: &[u8]) -> Option<usize> {
+pub(in crate::protocol) fn near_closing_quote(text: &[u8]) -> Option<usize> {
     let start: &[u8; 16] = text.first_chunk()?;
     let at = is_special(u8x16::from(*start)).to_bitmask().trailing_zeros() as usize;
     (*start.get(at)? == b'"').then_some(at)
 }
 
 /// Where a string's closing quote is in what follows its opening one. `None` if it is not JSON.
-pub(super) fn closing_quote(text: &[u8]) -> Option<usize> {
+pub(in crate::protocol) fn closing_quote(text: &[u8]) -> Option<usize> {
     let (mut at, mut padded) = (0, [0; BLOCK]);
     while at < text.len() {
         let block = window_at(text, at, &mut padded);
@@ -92,7 +92,7 @@ pub(super) fn closing_quote(text: &[u8]) -> Option<usize> {
 
 /// The text that stands between the quotes of a valid string. A lone surrogate becomes U+FFFD.
 #[inline]
-pub(super) fn unescape(text: &str) -> Cow<'_, str> {
+pub(in crate::protocol) fn unescape(text: &str) -> Cow<'_, str> {
     match memchr(b'\\', text.as_bytes()) {
         None => text.into(),
         Some(_) => String::from_utf8(unescaped(text.as_bytes())).unwrap_or_default().into(),

@@ -1,19 +1,20 @@
 //! Remembers a lazy server's tools on disk, so that it need not run to publish them.
 
-mod file;
-
 use std::{
+    collections::HashSet,
     fs, io, mem,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use tracing::{debug, warn};
 
 use crate::{
     client::{events::Event, server::Server, session::ServerInfo},
-    protocol::Tool,
+    protocol::{Revision, Tool},
     settings::Identity,
     states::State,
     transports::TransportKind,
@@ -64,7 +65,7 @@ impl ToolCache {
     pub fn load(&self, identity: Identity) -> Option<Cached> {
         let path = self.path(identity);
         let read = storage::read_capped(&path, LARGEST_FILE);
-        read.and_then(|bytes| file::decode(&bytes, identity))
+        read.and_then(|bytes| decode(&bytes, identity))
             .inspect_err(|error| debug!("the tool cache {} is not used: {error}", path.display()))
             .ok()
     }
@@ -118,7 +119,7 @@ impl ToolCache {
         let saved = if tools.is_empty() || is_bound_to_a_token {
             discard(&path)
         } else {
-            file::encode(identity, &info, &tools)
+            encode(identity, &info, &tools)
                 .and_then(|bytes| storage::replace(&path, &bytes, Durability::Crash))
         };
         if let Err(error) = saved {
@@ -155,4 +156,62 @@ fn may_use_oauth(server: &Server) -> bool {
 #[cfg(not(feature = "oauth"))]
 fn may_use_oauth(_: &Server) -> bool {
     false
+}
+
+/// Any other version is ignored and rebuilt: nothing in a cache is worth a migration.
+const VERSION: u32 = 1;
+const TRANSPORTS: [TransportKind; 3] =
+    [TransportKind::Stdio, TransportKind::Http, TransportKind::Sse];
+
+#[derive(Serialize, Deserialize)]
+struct CacheFile {
+    version: u32,
+    identity: String,
+    revision: String,
+    transport: String,
+    private: bool,
+    info: Box<RawValue>,
+    /// Before any filter, so that a changed filter needs no launch.
+    tools: Arc<[Tool]>,
+}
+
+pub(super) fn encode(
+    identity: Identity,
+    info: &ServerInfo,
+    tools: &Arc<[Tool]>,
+) -> io::Result<Vec<u8>> {
+    Ok(serde_json::to_vec(&CacheFile {
+        version: VERSION,
+        identity: identity.to_string(),
+        revision: info.revision.to_string(),
+        transport: info.transport.to_string(),
+        private: info.has_private_tools,
+        info: info.json.clone(),
+        tools: tools.clone(),
+    })?)
+}
+
+pub(super) fn decode(bytes: &[u8], identity: Identity) -> io::Result<Cached> {
+    let record: CacheFile = serde_json::from_slice(bytes)?;
+    let unusable = |problem: &str| io::Error::new(io::ErrorKind::InvalidData, problem);
+    if record.version != VERSION {
+        return Err(unusable("it is of another version"));
+    }
+    if record.identity != identity.to_string() {
+        return Err(unusable("it is another server's"));
+    }
+    let mut names = HashSet::new();
+    if record.tools.is_empty() || !record.tools.iter().all(|tool| names.insert(tool.name())) {
+        return Err(unusable("its list of tools is empty or repeats a name"));
+    }
+    let transport = TRANSPORTS.into_iter().find(|kind| kind.to_string() == record.transport);
+    let info = ServerInfo {
+        json: record.info,
+        revision: Revision::named(&record.revision)
+            .ok_or_else(|| unusable("its revision is unknown"))?,
+        transport: transport.ok_or_else(|| unusable("its transport is unknown"))?,
+        identity: Some(identity),
+        has_private_tools: record.private,
+    };
+    Ok((Arc::new(info), record.tools))
 }

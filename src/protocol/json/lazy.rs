@@ -1,4 +1,7 @@
-//! JSON that becomes a tree only if the host asks for one. A tree can take sixty times its text.
+//! JSON that is parsed further only if the host asks.
+//!
+//! serde_json would check a result twice more to make a `RawValue` of it, and a tree can take sixty
+//! times the memory of its text.
 
 use std::{fmt, io, sync::OnceLock};
 
@@ -6,7 +9,67 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, value::RawValue};
 use serde_transcode::transcode;
 
-use super::json;
+use crate::protocol::json::{self, one_line};
+use crate::util::lock::Lock;
+
+/// Valid JSON on one line.
+pub(crate) struct LazyRaw {
+    /// Empty once it has moved to `raw`, so that it is never held twice.
+    text: Lock<Box<str>>,
+    raw: OnceLock<Box<RawValue>>,
+}
+
+impl LazyRaw {
+    /// `json` must be one valid value, in which CR and LF can only stand between tokens.
+    pub fn copy_of(json: &str) -> Self {
+        Self::of_line(one_line(json).into())
+    }
+
+    /// `json` must be one valid value, on one line.
+    pub fn of_line(json: String) -> Self {
+        Self { text: Lock::new(json.into()), raw: OnceLock::new() }
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&str) -> T) -> T {
+        let text = self.text.lock();
+        if !text.is_empty() {
+            return read(&text);
+        }
+        drop(text);
+        read(self.raw().get())
+    }
+
+    pub fn raw(&self) -> &RawValue {
+        self.raw.get_or_init(|| self.take_text())
+    }
+
+    pub fn into_raw(mut self) -> Box<RawValue> {
+        self.raw.take().unwrap_or_else(|| self.take_text())
+    }
+
+    fn take_text(&self) -> Box<RawValue> {
+        let text = std::mem::take(&mut *self.text.lock());
+        RawValue::from_string(text.into()).unwrap_or_default()
+    }
+}
+
+impl From<Box<RawValue>> for LazyRaw {
+    fn from(raw: Box<RawValue>) -> Self {
+        Self { text: Lock::default(), raw: raw.into() }
+    }
+}
+
+impl fmt::Debug for LazyRaw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.read(|json| f.write_str(json))
+    }
+}
+
+impl Clone for LazyRaw {
+    fn clone(&self) -> Self {
+        self.raw.get().map_or_else(|| self.read(Self::copy_of), |raw| raw.clone().into())
+    }
+}
 
 /// Up to this size it serialises by way of its tree: formats such as TOML cannot take a stream.
 const SMALL_BYTES: usize = 16 << 10;
@@ -76,9 +139,21 @@ impl<'de> Deserialize<'de> for LazyValue {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
+
+    #[test]
+    fn it_reads_the_same_before_and_after_it_is_raw_and_is_held_once() {
+        const LINE: &str = r#"{"a":"x\ny"}"#;
+        let lazy = LazyRaw::copy_of("{\r\n\"a\":\n\"x\\ny\"}");
+        let address = lazy.read(str::as_ptr);
+        for _ in 0..2 {
+            assert_eq!(lazy.read(str::to_owned), LINE);
+            assert_eq!(lazy.clone().into_raw().get(), LINE);
+            assert_eq!(lazy.raw().get().as_ptr(), address);
+        }
+    }
+
+    use serde_json::json;
 
     fn lazy(text: &str) -> Option<LazyValue> {
         LazyValue::new(RawValue::from_string(text.into()).unwrap())

@@ -1,14 +1,13 @@
 //! Checks JSON and finds its parts, in one pass. It accepts exactly what a `RawValue` does.
 //!
-//! serde_json reads a value twice to make a `RawValue` of it, and stops at each escape. That was
-//! most of the cost of a large reply.
+//! We scan by hand because serde_json reads a `RawValue` twice, and stops at each escape.
 
 use std::borrow::Cow;
 
 use super::escapes::{closing_quote, near_closing_quote, unescape};
 
 /// A place in a text. A method gives `None` if what follows is not what it reads.
-pub(super) struct Scanner<'a> {
+pub(in crate::protocol) struct Scanner<'a> {
     text: &'a str,
     at: usize,
     /// How deeply the last [`value`](Self::value) was nested.

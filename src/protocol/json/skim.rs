@@ -5,7 +5,7 @@ use std::ops::Range;
 use memchr::{memchr, memchr2};
 use serde_json::value::RawValue;
 
-use super::our_id;
+use crate::protocol::our_id;
 
 /// A message of this many times `max_message_bytes` is taken for one that will never end.
 pub(crate) const ENDLESS_FACTOR: usize = 8;
