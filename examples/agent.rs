@@ -31,16 +31,14 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let _ = tokio::time::timeout(Duration::from_secs(5), fleet.settled()).await;
 
     for entry in fleet.tools().iter() {
-        let (name, tool) = (entry.name(), entry.tool());
-        let (description, schema) = (tool.description(), tool.input_schema());
-        println!(
-            "offer: {}",
-            json!({ "name": name, "description": description, "schema": schema })
-        );
+        let schema = entry.tool().input_schema();
+        println!("offer: {}", json!({ "name": entry.name(), "schema": schema }));
     }
 
     // What a model might ask for. It makes up the last name.
     for name in ["mcp__demo__echo", "mcp__demo__forget", "mcp__weather__forecast"] {
+        let tool = fleet.tool(name);
+        println!("call:  {name}: {:?}", tool.as_ref().and_then(|it| it.tool().description()));
         match fleet.call_tool(name, json!({ "message": "hello" })).await {
             Ok(result) => println!("call:  {name} gave {:?}", result.to_text()),
             Err(error) => println!("call:  {name} failed ({}): {error}", error.delivery()),
@@ -48,15 +46,17 @@ async fn main() -> Result<(), Box<dyn Error>> {
     }
 
     // The user presses Escape while this call's dialog is open. Dropping the call cancels both.
-    let toast = fleet.call_tool_with(
-        "mcp__demo__toast",
-        (),
-        CallOptions::new().context(Conversation("party")),
-    );
+    let options = CallOptions::new().context(Conversation("party"));
+    let toast = fleet.call_tool_with("mcp__demo__toast", (), options);
     if tokio::time::timeout(Duration::from_millis(500), toast).await.is_err() {
         println!("call:  mcp__demo__toast was cancelled");
     }
     tokio::time::sleep(Duration::from_millis(100)).await;
+
+    // A status page would show these.
+    println!("show:  {}", serde_json::to_string(&fleet.snapshot())?);
+    let log = fleet.members().into_iter().flat_map(|member| member.recent_log());
+    log.for_each(|line| println!("log:   {}", line.text()));
 
     fleet.shutdown().await;
     Ok(follower.await?)

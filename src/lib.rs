@@ -79,7 +79,9 @@ pub use {
         host::Host,
         server::{Server, Target},
         session::{CallOptions, ServerInfo},
-        tether::{Task, TaskHandle, Tether},
+        snapshot::{CallCounts, Snapshot},
+        task::{Task, TaskHandle},
+        tether::Tether,
     },
     config::{Config, ConfigError},
     fleet::{CatalogTool, Fleet, FleetEvent, Member, Reloaded},
@@ -90,7 +92,7 @@ pub use {
         ToolResult,
     },
     settings::{Identity, ProtocolMode},
-    transports::{Inbox, Outgoing, Transport, TransportKind},
+    transports::{Inbox, LogLine, LogSource, Outgoing, Transport, TransportKind},
 };
 
 /// Compiles the examples in the README and in `docs/`.

@@ -44,7 +44,6 @@ pub(super) struct ToolCache {
 #[derive(Default)]
 struct Observed {
     info: Option<Arc<ServerInfo>>,
-    tools: Arc<[Tool]>,
     is_connected: bool,
     unsaved: Option<Cached>,
 }
@@ -70,7 +69,8 @@ impl ToolCache {
             .ok()
     }
 
-    pub fn observe(self: &Arc<Self>, event: &Event) {
+    /// `tools` are those before the filter.
+    pub fn observe(self: &Arc<Self>, event: &Event, tools: &Arc<[Tool]>) {
         let mut observed = self.observed.lock();
         let should_save = match event {
             Event::Session(info) => {
@@ -78,8 +78,7 @@ impl ToolCache {
                 false
             }
             // An empty list may be a withdrawal, which says nothing about what the server has.
-            Event::Tools(tools) => {
-                observed.tools = tools.clone();
+            Event::Tools(_) => {
                 // Only of a session's first list is it known whether it is private.
                 let may_be_private = |info: &ServerInfo| {
                     info.revision().is_stateless() && self.token_can_change(info)
@@ -95,7 +94,7 @@ impl ToolCache {
             _ => false,
         };
         if should_save && let Some(info) = observed.info.clone() {
-            let latest = Some((info, observed.tools.clone()));
+            let latest = Some((info, tools.clone()));
             if mem::replace(&mut observed.unsaved, latest).is_none() {
                 let cache = self.clone();
                 drop(blocking(move || cache.save()));

@@ -103,6 +103,12 @@ impl Catalog {
         Some((server.to_owned(), tool.to_owned()))
     }
 
+    pub fn tool(&self, name: &str) -> Option<CatalogTool> {
+        let (server, tool) = self.resolve(name)?;
+        let entries = &self.sections.get(&*server).filter(|it| it.is_published)?.entries;
+        entries.binary_search_by(|it| it.tool.name().cmp(&tool)).ok().map(|at| entries[at].clone())
+    }
+
     pub fn whole(&mut self) -> Arc<[CatalogTool]> {
         let published = self.sections.values().filter(|section| section.is_published);
         let entries = published

@@ -4,8 +4,8 @@ use std::{fmt, sync::Arc};
 
 use super::{
     cache::ToolCache,
-    filter::Filter,
     lookup::Lookup,
+    reload::{self, Change, Resolved},
     state::{Reporter, stopped_now},
 };
 use crate::{
@@ -13,31 +13,40 @@ use crate::{
         endpoint::LaunchLimiter,
         error::{Error, ErrorKind},
         events::Event,
+        filter::Filter,
         server::Server,
         session::ServerInfo,
+        snapshot::Snapshot,
         tether::{StartOptions, Tether},
     },
     config::{ConfigError, Entry},
     policy::{Failure, FailureKind},
     protocol::Tool,
-    states::Status,
-    util::printable::shortened_name,
+    settings::Identity,
+    states::{State, Status},
+    util::lock::Lock,
 };
 
 /// One server of a [`Fleet`](crate::Fleet). Clones are cheap.
 ///
-/// It stays with the entry that it was made for: after a reload has replaced that, it is stopped.
+/// It stays with the server that it was made for, which stops after a reload has replaced it.
 #[derive(Clone)]
 pub struct Member(Arc<MemberParts>);
 
 struct MemberParts {
     name: Arc<str>,
     entry: Result<Server, Failure>,
-    filter: Arc<Filter>,
     /// Or the status of a server that was never started.
     tether: Result<Tether, Status>,
-    cache: Option<Arc<ToolCache>>,
+    cache: SharedCache,
+    /// As it was known before the server started.
+    identity: Option<Identity>,
+    /// What the server that it replaces said of itself, which stands until this one has connected.
+    earlier_info: Option<Arc<ServerInfo>>,
 }
+
+/// A reload can turn `lazy` on or off under the tether whose events the cache observes.
+type SharedCache = Arc<Lock<Option<Arc<ToolCache>>>>;
 
 /// An entry, with all that had to be read for it, so that the list of members is never locked for I/O.
 pub(super) struct PreparedMember {
@@ -73,43 +82,40 @@ impl PreparedMember {
         Ok(Self { name: server.name().into(), entry: Ok(server), lookup })
     }
 
-    pub fn launch(self, reporter: Reporter, launch_limiter: LaunchLimiter) -> Member {
-        let Self { name, entry, lookup: Lookup { cache, cached, .. } } = self;
+    pub fn launch(
+        self,
+        reporter: Reporter,
+        launch_limiter: LaunchLimiter,
+        predecessor: Option<&Member>,
+    ) -> Member {
+        let Self { name, entry, lookup: Lookup { cache, cached, identity } } = self;
+        let cache = Arc::new(Lock::new(cache));
         let started = entry.as_ref().map_err(Failure::clone).and_then(|server| {
             if !server.settings.enabled {
                 let message = "the server is disabled in its config entry";
                 return Err(Failure::new(FailureKind::InvalidSettings, message));
             }
-            let filter = Arc::new(Filter::new(&server.settings)?);
-            let observer = observer(reporter.clone(), filter.clone(), cache.clone());
+            let (reporter, cache) = (reporter.clone(), cache.clone());
+            let observer = move |event: &Event, listed: &Arc<[Tool]>| {
+                reporter.report(event);
+                cache.lock().iter().for_each(|cache| cache.observe(event, listed));
+            };
             let launch = StartOptions {
                 observer: Some(Arc::new(observer)),
                 cached,
                 launch_limiter: Some(launch_limiter),
+                predecessor: predecessor.and_then(Member::tether).cloned(),
             };
-            Ok((Tether::launch(server, launch).map_err(failure_of)?, filter))
+            Tether::launch(server, launch).map_err(failure_of)
         });
-        let (tether, filter) = match started {
-            Ok((tether, filter)) => (Ok(tether), filter),
-            Err(failure) => (Err(stopped_now().because(failure)), Arc::default()),
-        };
+        let tether = started.map_err(|failure| stopped_now().because(failure));
         if let Err(status) = &tether {
-            reporter.report(&Event::State(status.clone()), &filter);
+            reporter.report(&Event::Tools(Arc::default()));
+            reporter.report(&Event::State(status.clone()));
         }
-        Member(Arc::new(MemberParts { name, entry, filter, tether, cache }))
-    }
-}
-
-fn observer(
-    reporter: Reporter,
-    filter: Arc<Filter>,
-    cache: Option<Arc<ToolCache>>,
-) -> impl Fn(&Event) {
-    move |event| {
-        reporter.report(event, &filter);
-        if let Some(cache) = &cache {
-            cache.observe(event);
-        }
+        let earlier_info =
+            predecessor.and_then(|it| it.server_info().or_else(|| it.0.earlier_info.clone()));
+        Member(Arc::new(MemberParts { name, entry, tether, cache, identity, earlier_info }))
     }
 }
 
@@ -137,7 +143,7 @@ impl Member {
     /// Its published tools that pass its filters, in the server's own order. Unlike the catalog, it
     /// has those that are not [for a model](Tool::is_visible_to_model).
     pub fn tools(&self) -> Arc<[Tool]> {
-        self.tether().map(|tether| self.0.filter.apply(&tether.tools())).unwrap_or_default()
+        self.tether().map(Tether::tools).unwrap_or_default()
     }
 
     /// Its info and instructions, from its latest session or, if it is lazy, from the cache.
@@ -145,55 +151,106 @@ impl Member {
         self.tether()?.server_info()
     }
 
-    /// The connection, for resources, prompts and the rest. The tool filters do not apply to it.
+    /// How it is doing. A disabled or invalid entry is stopped, with the reason.
+    pub fn snapshot(&self) -> Snapshot {
+        self.tether().map_or_else(|| Snapshot::new(self.name(), &self.status()), Tether::snapshot)
+    }
+
+    /// As [`Tether::recent_log`], with the lines of the servers that this one has replaced.
+    pub fn recent_log(&self) -> Vec<crate::transports::LogLine> {
+        self.tether().map(Tether::recent_log).unwrap_or_default()
+    }
+
+    /// The connection, for subscriptions, completions and the rest.
     ///
     /// `None` for a disabled or invalid entry.
     pub fn tether(&self) -> Option<&Tether> {
         self.0.tether.as_ref().ok()
     }
 
-    pub(super) fn running(&self) -> Result<&Tether, Error> {
+    pub(crate) fn running(&self) -> Result<&Tether, Error> {
         self.0.tether.as_ref().map_err(|status| match status.failure() {
             Some(failure) => Error::failed(ErrorKind::InvalidSettings, failure.clone()),
             None => Error::stopped(),
         })
     }
 
-    pub(super) fn tether_for(&self, tool: &str) -> Result<&Tether, Error> {
-        if self.0.filter.allows(tool) {
-            return self.running();
-        }
-        let (tool, server) = (shortened_name(tool), self.name());
-        let message = format!("the tool `{tool}` is hidden by the tool filter of `{server}`");
-        Err(Error::new(ErrorKind::UnknownTool, message))
+    /// Its connection, if it publishes its tools and has said that it has this capability. A
+    /// replacement that is still connecting is taken to have those of the server before it.
+    pub(crate) fn offering(&self, capability: &str) -> Option<Tether> {
+        let (tether, status) = (self.tether()?, self.status());
+        let info = match self.server_info() {
+            Some(info) => status.publishes_tools().then_some(info),
+            None => self.0.earlier_info.clone().filter(|_| status.state() == State::Connecting),
+        };
+        info?.offers(capability).then(|| tether.clone())
     }
 
-    /// Equal settings can still resolve differently, as when a token's variable has changed.
-    pub(super) fn is_same_as(&self, prepared: &PreparedMember) -> bool {
-        match (&self.0.entry, &prepared.entry) {
-            (Ok(old), Ok(new)) => {
-                let connected_as = self.server_info().and_then(|info| info.identity());
-                let has_moved =
-                    connected_as.zip(prepared.lookup.identity).is_some_and(|(was, is)| was != is);
-                let may_work_now = self.0.tether.is_err() && prepared.lookup.identity.is_some();
-                old.transport == new.transport
-                    && old.settings == new.settings
-                    && !has_moved
-                    && !may_work_now
-            }
-            (Err(old), Err(new)) => old.as_str() == new.as_str(),
-            _ => false,
-        }
+    pub(super) fn identity(&self) -> Option<Identity> {
+        let connected_as = self.server_info().and_then(|info| info.identity());
+        connected_as.or(self.0.identity)
     }
 
-    /// The stop begins at once. The future ends when the server is gone and its cache is written.
-    pub(super) fn stop(self) -> impl Future<Output = ()> + Send + 'static {
-        self.tether().into_iter().for_each(Tether::begin_shutdown);
+    pub(super) fn is_same_server_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0.cache, &other.0.cache)
+    }
+
+    pub(super) fn change_to(&self, prepared: &PreparedMember) -> Change {
+        let identity = self.server_info().and_then(|info| info.identity());
+        let old = Resolved { entry: &self.0.entry, identity };
+        let new = Resolved { entry: &prepared.entry, identity: prepared.lookup.identity };
+        reload::change(old, self.0.tether.is_ok(), new)
+    }
+
+    /// This server with the new settings. `None` if they can never work, which a replacement reports.
+    pub(super) fn apply(&self, prepared: &PreparedMember) -> Option<Self> {
+        let (tether, server) = (self.tether()?, prepared.entry.as_ref().ok()?);
+        tether.apply(server).ok()?;
+        let (status, was_lazy) = (tether.status(), self.0.entry.as_ref().ok()?.settings.lazy);
+        if was_lazy != server.settings.lazy {
+            self.0.cache.lock().clone_from(&prepared.lookup.cache);
+            prepared
+                .lookup
+                .cache
+                .iter()
+                .for_each(|it| tether.replay(|event, listed| it.observe(event, listed)));
+        }
+        // The person has changed something, perhaps the very timeout that the server has failed by.
+        let is_down = matches!(status.state(), State::Degraded | State::Parked);
+        if is_down || (status.state() == State::Recycled && was_lazy && !server.settings.lazy) {
+            tether.reconnect();
+        }
+        let MemberParts { name, tether, cache, identity, .. } = &*self.0;
+        let (name, tether, cache, identity) =
+            (name.clone(), tether.clone(), cache.clone(), *identity);
+        Some(Self(Arc::new(MemberParts {
+            name,
+            entry: prepared.entry.clone(),
+            tether,
+            cache,
+            identity,
+            earlier_info: self.0.earlier_info.clone(),
+        })))
+    }
+
+    /// New calls are held back at once. Those in flight may finish, until `hurry` resolves. The future
+    /// ends when the server is gone and its cache is written.
+    pub(super) fn stop(
+        self,
+        hurry: impl Future<Output = ()> + Send + 'static,
+    ) -> impl Future<Output = ()> + Send + 'static {
+        let drained = self.tether().map(Tether::retire);
         async move {
-            if let Some(tether) = self.tether() {
+            if let Some((tether, drained)) = self.tether().zip(drained) {
+                tokio::select! {
+                    biased;
+                    () = hurry => {}
+                    () = drained => {}
+                }
                 tether.shutdown().await;
             }
-            if let Some(cache) = &self.0.cache {
+            let cache = self.0.cache.lock().clone();
+            if let Some(cache) = cache {
                 cache.flush().await;
             }
         }
@@ -211,7 +268,7 @@ impl Member {
     ///
     /// Its entry is invalid, or the login failed.
     pub async fn login(&self) -> Result<(), Failure> {
-        use crate::states::State::{Connected, Recycled};
+        use State::{Connected, Recycled};
         self.0.entry.as_ref().map_err(Failure::clone)?.login().await?;
         let is_down = |tether: &&Tether| !matches!(tether.status().state(), Connected | Recycled);
         self.tether().filter(is_down).inspect(|tether| tether.reconnect());

@@ -5,18 +5,25 @@ use std::{
     sync::Arc,
 };
 
+use tokio::sync::watch;
+
 use super::{
     Member,
     launch::{ShutdownHandle, Slots},
     member::PreparedMember,
+    reload::Change,
     state::FleetState,
 };
-use crate::client::error::{Error, ErrorKind};
+use crate::client::{
+    error::{Error, ErrorKind},
+    tether::Tether,
+};
 
 /// What [`Fleet::reload`](crate::Fleet::reload) did, as the names of servers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Reloaded {
     added: Vec<String>,
+    updated: Vec<String>,
     replaced: Vec<String>,
     removed: Vec<String>,
     kept: Vec<String>,
@@ -28,7 +35,12 @@ impl Reloaded {
         &self.added
     }
 
-    /// Those whose entry changed, and that start afresh.
+    /// Those that have taken new settings, and keep their connection.
+    pub fn updated(&self) -> &[String] {
+        &self.updated
+    }
+
+    /// Those whose launch or connection has changed, and that start afresh.
     pub fn replaced(&self) -> &[String] {
         &self.replaced
     }
@@ -47,7 +59,8 @@ impl Reloaded {
 pub(super) struct Members {
     members: BTreeMap<Arc<str>, Member>,
     stopping: HashMap<Arc<str>, ShutdownHandle>,
-    is_closed: bool,
+    /// `None` once the fleet is shut down. Dropping it cuts short the calls of servers that are stopping.
+    open: Option<watch::Sender<()>>,
     slots: Slots,
     fleet_state: Arc<FleetState>,
 }
@@ -55,7 +68,13 @@ pub(super) struct Members {
 impl Members {
     pub fn new(fleet_state: Arc<FleetState>) -> Self {
         let (members, stopping) = Default::default();
-        Self { members, stopping, is_closed: false, slots: Slots::new(), fleet_state }
+        Self {
+            members,
+            stopping,
+            open: Some(watch::Sender::new(())),
+            slots: Slots::new(),
+            fleet_state,
+        }
     }
 
     pub fn members(&self) -> impl Iterator<Item = &Member> {
@@ -68,7 +87,7 @@ impl Members {
 
     pub fn reload(&mut self, prepared_members: Vec<PreparedMember>) -> Reloaded {
         let mut changes = Reloaded::default();
-        if self.is_closed {
+        if self.open.is_none() {
             return changes;
         }
         let wanted: HashSet<&Arc<str>> =
@@ -80,27 +99,37 @@ impl Members {
         }
         for prepared in prepared_members {
             let name = prepared.name.to_string();
-            match self.members.get(&prepared.name) {
-                Some(member) if member.is_same_as(&prepared) => {
-                    changes.kept.push(name);
-                    continue;
-                }
-                Some(_) => changes.replaced.push(name),
-                None => changes.added.push(name),
-            }
-            self.start(prepared);
+            let list = match self.set(prepared).1 {
+                Some(Change::None) => &mut changes.kept,
+                Some(Change::Apply) => &mut changes.updated,
+                Some(Change::Replace) => &mut changes.replaced,
+                None => &mut changes.added,
+            };
+            list.push(name);
         }
         changes
     }
 
     pub fn add(&mut self, prepared: PreparedMember) -> Result<Member, Error> {
-        if self.is_closed {
+        if self.open.is_none() {
             return Err(Error::new(ErrorKind::Stopped, "the fleet has been shut down"));
         }
-        Ok(match self.members.get(&prepared.name) {
-            Some(member) if member.is_same_as(&prepared) => member.clone(),
-            _ => self.start(prepared),
-        })
+        Ok(self.set(prepared).0)
+    }
+
+    /// Gives the member, and what has become of the one that had its name, if any.
+    fn set(&mut self, prepared: PreparedMember) -> (Member, Option<Change>) {
+        let Some(old) = self.members.get_mut(&prepared.name) else {
+            return (self.start(prepared), None);
+        };
+        let change = old.change_to(&prepared);
+        let running = match change {
+            Change::None => Some(old.clone()),
+            Change::Apply => old.apply(&prepared).inspect(|updated| *old = updated.clone()),
+            Change::Replace => None,
+        };
+        running
+            .map_or_else(|| (self.start(prepared), Some(Change::Replace)), |it| (it, Some(change)))
     }
 
     pub fn remove(&mut self, name: &str) -> bool {
@@ -112,8 +141,9 @@ impl Members {
 
     /// Stops every server. They stay members, so that a host can still read their status.
     pub fn close(&mut self) -> Vec<ShutdownHandle> {
-        if !std::mem::replace(&mut self.is_closed, true) {
+        if self.open.take().is_some() {
             for (name, member) in self.members.clone() {
+                member.tether().into_iter().for_each(Tether::begin_shutdown);
                 self.stop(name, member);
             }
         }
@@ -123,11 +153,13 @@ impl Members {
     fn start(&mut self, prepared: PreparedMember) -> Member {
         let name = prepared.name.clone();
         let reporter = self.fleet_state.register(&name);
-        if let Some(predecessor) = self.members.remove(&name) {
-            self.stop(name.clone(), predecessor);
-        }
-        let member =
-            prepared.launch(reporter, self.slots.launch_limiter(self.stopping.get(&name).cloned()));
+        let predecessor = self.members.remove(&name);
+        predecessor.iter().for_each(|member| self.stop(name.clone(), member.clone()));
+        let member = prepared.launch(
+            reporter,
+            self.slots.launch_limiter(self.stopping.get(&name).cloned()),
+            predecessor.as_ref(),
+        );
         self.members.insert(name, member.clone());
         member
     }
@@ -138,6 +170,13 @@ impl Members {
             self.stopping.retain(|_, shutdown| !shutdown.is_complete());
         }
         let earlier = self.stopping.remove(&name);
-        self.stopping.insert(name, ShutdownHandle::begin(member.stop(), earlier));
+        let open = self.open.as_ref().map(watch::Sender::subscribe);
+        let closed = async {
+            if let Some(mut open) = open {
+                // Nothing is ever sent: the wait ends when the sender is dropped.
+                _ = open.changed().await;
+            }
+        };
+        self.stopping.insert(name, ShutdownHandle::begin(member.stop(closed), earlier));
     }
 }

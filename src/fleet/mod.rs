@@ -1,22 +1,22 @@
 //! Many servers as one: a catalog, a stream of events, and a config that can be reloaded.
 //!
-//! `members` compares a config with what is running, and starts or stops each `member`, which holds
-//! a `Tether`. Before that, `lookup` reads what is known of the server from its `cache`, and
-//! `launch` spaces the launches out.
+//! `members` compares a config with what is running, by the rule in `reload`, and starts or stops
+//! each `member`, which holds a `Tether`. Before that, `lookup` reads what is known of the server
+//! from its `cache`, and `launch` spaces the launches out.
 //!
 //! Each tether reports its events to `state`, which keeps the `catalog` and tells the listeners. A
 //! call's name is resolved in the catalog, by the rules of `names`, and then goes straight to that
-//! member's tether.
+//! member's tether. `lists` finds the server of a resource or a prompt.
 
 mod cache;
 mod catalog;
-mod filter;
 mod launch;
 mod lists;
 mod lookup;
 mod member;
 mod members;
 mod names;
+mod reload;
 #[cfg(feature = "tower")]
 pub(crate) mod service;
 mod state;
@@ -32,14 +32,17 @@ pub use self::{catalog::CatalogTool, member::Member, members::Reloaded, state::F
 use self::{member::PreparedMember, members::Members, state::FleetState};
 use crate::{
     client::{
-        error::{Error, ErrorKind},
+        endpoint::perform,
+        error::{Delivery, Error, ErrorKind},
         events::Events,
         host::Host,
         server::Server,
-        session::CallOptions,
+        session::{CallOptions, Request},
+        snapshot::Snapshot,
+        task::{Task, TaskHandle},
     },
     config::Config,
-    protocol::ToolResult,
+    protocol::{Method, ToolResult},
     util::{lock::Lock, printable::shortened_name},
 };
 
@@ -110,10 +113,11 @@ impl Fleet {
 
     /// Makes the fleet match `config`, and waits for no server.
     ///
-    /// A server whose settings and identity are unchanged keeps its connection, its calls and its
-    /// [`Host`](crate::Host). The others are replaced, added or stopped, those from
-    /// [`add`](Self::add) too. A replacement launches once the server before it is gone, and calls
-    /// wait for that. After shutdown this does nothing.
+    /// A server whose launch and connection are unchanged takes its new settings as it runs, and keeps
+    /// its [`Host`](crate::Host). The others are replaced, added or stopped, those from
+    /// [`add`](Self::add) too. One that stops first lets its calls and tasks finish, for at most its
+    /// [`timeout`](Server::timeout). Its replacement launches once it is gone, and new calls wait for
+    /// that. After shutdown this does nothing.
     pub fn reload(&self, config: Config) -> Reloaded {
         let prepared_members =
             PreparedMember::from_entries(config.into_entries(), |server| self.adopt(server));
@@ -132,7 +136,7 @@ impl Fleet {
         self.0.members.lock().add(prepared)
     }
 
-    /// Stops a server in the background, and forgets it. False if there is none of that name.
+    /// Forgets a server, and stops it as [`reload`](Self::reload) would. False if there is none of that name.
     pub fn remove(&self, server: &str) -> bool {
         let _runtime = self.enter_runtime();
         self.0.members.lock().remove(server)
@@ -165,6 +169,16 @@ impl Fleet {
             tether.tools();
         }
         self.0.fleet_state.catalog()
+    }
+
+    /// The published tool with this name in the catalog.
+    pub fn tool(&self, name: &str) -> Option<CatalogTool> {
+        self.0.fleet_state.tool(name)
+    }
+
+    /// How each server is doing, in the order of their names.
+    pub fn snapshot(&self) -> Vec<Snapshot> {
+        self.members().iter().map(Member::snapshot).collect()
     }
 
     /// The present tools and state of each server; then all that happens to any of them.
@@ -208,10 +222,7 @@ impl Fleet {
         arguments: impl Serialize,
         options: CallOptions,
     ) -> Result<ToolResult, Error> {
-        let Some((server, tool)) = self.0.fleet_state.resolve(name) else {
-            let message = format!("the catalog has no tool `{}`", shortened_name(name));
-            return Err(Error::new(ErrorKind::UnknownTool, message));
-        };
+        let (server, tool) = self.resolve(name)?;
         self.call_server_tool_with(&server, &tool, arguments, options).await
     }
 
@@ -246,8 +257,56 @@ impl Fleet {
         arguments: impl Serialize,
         options: CallOptions,
     ) -> Result<ToolResult, Error> {
-        let member = self.known(server)?;
-        member.tether_for(tool)?.call_tool_with(tool, arguments, options).await
+        let mut request = Request::with_arguments(Method::CALL_TOOL, tool, arguments, options)?;
+        let mut member = self.known(server)?;
+        loop {
+            match perform::call_tool(member.running()?.route(), &mut request).await {
+                Err(error) => member = self.successor(&member, error)?,
+                result => return result,
+            }
+        }
+    }
+
+    /// Starts a call to a tool of the catalog, as [`Tether::start_tool`](crate::Tether::start_tool) does.
+    ///
+    /// Dropping the future cancels the call at the server, which may still have run it.
+    ///
+    /// # Errors
+    ///
+    /// As [`call_tool`](Self::call_tool).
+    pub async fn start_tool(
+        &self,
+        name: &str,
+        arguments: impl Serialize,
+        options: CallOptions,
+    ) -> Result<Task, Error> {
+        let (server, tool) = self.resolve(name)?;
+        let mut request = Request::with_arguments(Method::CALL_TOOL, &tool, arguments, options)?;
+        let mut member = self.known(&server)?;
+        loop {
+            match Task::start(member.running()?.into(), &mut request).await {
+                Err(error) => member = self.successor(&member, error)?,
+                task => return task,
+            }
+        }
+    }
+
+    /// Takes up a task on the server that it belongs to. The tool is not called again. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// If no server has the task's [identity](crate::Identity), or that one has no session.
+    pub async fn resume_task(
+        &self,
+        handle: TaskHandle,
+        options: CallOptions,
+    ) -> Result<Task, Error> {
+        let is_owner = |it: &Member| it.is_enabled() && handle.belongs_to(it.identity(), it.name());
+        let Some(member) = self.members().into_iter().find(is_owner) else {
+            let message = "the task belongs to no server of the fleet";
+            return Err(Error::new(ErrorKind::Task, message).may_have_run(true));
+        };
+        member.running()?.resume_task(handle, options).await
     }
 
     /// Asks one server for a new session now.
@@ -257,6 +316,17 @@ impl Fleet {
     /// If there is no such server, or it is disabled or invalid.
     pub fn reconnect(&self, server: &str) -> Result<(), Error> {
         self.known(server)?.running()?.reconnect();
+        Ok(())
+    }
+
+    /// Asks one server for a new session once its calls and tasks have ended: see
+    /// [`Tether::reconnect_gracefully`](crate::Tether::reconnect_gracefully).
+    ///
+    /// # Errors
+    ///
+    /// If there is no such server, or it is disabled or invalid.
+    pub fn reconnect_gracefully(&self, server: &str) -> Result<(), Error> {
+        self.known(server)?.running()?.reconnect_gracefully();
         Ok(())
     }
 
@@ -285,6 +355,21 @@ impl Fleet {
 
     fn enter_runtime(&self) -> Option<EnterGuard<'_>> {
         self.0.runtime.as_ref().filter(|_| Handle::try_current().is_err()).map(Handle::enter)
+    }
+
+    fn resolve(&self, name: &str) -> Result<(String, String), Error> {
+        self.0.fleet_state.resolve(name).ok_or_else(|| {
+            let message = format!("the catalog has no tool `{}`", shortened_name(name));
+            Error::new(ErrorKind::UnknownTool, message)
+        })
+    }
+
+    /// The server that takes over a call which was still waiting when `member` was replaced.
+    fn successor(&self, member: &Member, error: Error) -> Result<Member, Error> {
+        let was_waiting =
+            error.kind() == ErrorKind::Stopped && error.delivery() == Delivery::NotRun;
+        let successor = self.member(member.name()).filter(|it| !it.is_same_server_as(member));
+        successor.filter(|_| was_waiting).ok_or(error)
     }
 
     fn known(&self, server: &str) -> Result<Member, Error> {

@@ -10,7 +10,6 @@ use tokio::sync::watch;
 use super::{
     CatalogTool,
     catalog::{self, Catalog},
-    filter::Filter,
 };
 use crate::{
     client::events::{Broadcast, BroadcastEvent, Event, Events},
@@ -62,21 +61,22 @@ impl FleetState {
         }))
     }
 
-    /// Gives `name` to a new server. One that had it is reported as stopped.
+    /// Gives `name` to a new server. One that had it is reported as stopped, but its tools stay
+    /// until the new one reports its own.
     pub fn register(self: &Arc<Self>, name: &Arc<str>) -> Reporter {
         let mut published = self.0.lock();
         published.unsettled.send_modify(|count| *count += 1);
-        published.report_stopped(name);
+        let tools = published.report_stopped(name);
         published.last_generation += 1;
         let generation = published.last_generation;
-        let member =
-            MemberState { generation, status: None, tools: Arc::default(), is_settled: false };
+        let member = MemberState { generation, status: None, tools, is_settled: false };
         published.members.insert(name.clone(), member);
         Reporter { fleet_state: Arc::downgrade(self), name: name.clone(), generation }
     }
 
     pub fn remove(&self, name: &Arc<str>) {
         let mut published = self.0.lock();
+        published.publish(name, Event::Tools(Arc::default()), Arc::default());
         published.report_stopped(name);
         published.catalog.forget(name);
         published.send(&FleetEvent::Removed { name: name.clone() });
@@ -88,6 +88,10 @@ impl FleetState {
 
     pub fn resolve(&self, name: &str) -> Option<(String, String)> {
         self.0.lock().catalog.resolve(name)
+    }
+
+    pub fn tool(&self, name: &str) -> Option<CatalogTool> {
+        self.0.lock().catalog.tool(name)
     }
 
     pub async fn settled(&self) {
@@ -122,17 +126,12 @@ fn present(members: &BTreeMap<Arc<str>, MemberState>) -> impl Iterator<Item = Fl
 }
 
 impl Reporter {
-    pub fn report(&self, event: &Event, filter: &Filter) {
+    pub fn report(&self, event: &Event) {
         let Some(fleet_state) = self.fleet_state.upgrade() else { return };
-        // Filtering and naming happen outside the lock, which all servers share.
-        let (event, entries) = match event {
-            Event::Tools(tools) => {
-                filter.warn_of_unmatched(&self.name, tools);
-                let tools = filter.apply(tools);
-                let entries = catalog::section(&self.name, &tools);
-                (Event::Tools(tools), entries)
-            }
-            other => (other.clone(), Arc::default()),
+        // Naming happens outside the lock, which all servers share.
+        let entries = match event {
+            Event::Tools(tools) => catalog::section(&self.name, tools),
+            _ => Arc::default(),
         };
         let mut published = fleet_state.0.lock();
         if published
@@ -140,7 +139,7 @@ impl Reporter {
             .get(&self.name)
             .is_some_and(|member| member.generation == self.generation)
         {
-            published.publish(&self.name, event, entries);
+            published.publish(&self.name, event.clone(), entries);
         }
     }
 }
@@ -168,14 +167,14 @@ impl Published {
     }
 
     /// Reports the end at once, so that it cannot follow the first events of a replacement.
-    fn report_stopped(&mut self, name: &Arc<str>) {
+    /// Gives the server's tools.
+    fn report_stopped(&mut self, name: &Arc<str>) -> Arc<[Tool]> {
         let state =
             self.members.get(name).and_then(|member| member.status.as_ref()).map(Status::state);
         if state != Some(State::Stopped) {
-            self.publish(name, Event::Tools(Arc::default()), Arc::default());
             self.publish(name, Event::State(stopped_now()), Arc::default());
         }
-        self.members.remove(name);
+        self.members.remove(name).map(|member| member.tools).unwrap_or_default()
     }
 
     fn send(&mut self, event: &FleetEvent) {
@@ -187,7 +186,7 @@ impl Published {
 }
 
 pub(super) fn stopped_now() -> Status {
-    Status::new(State::Stopped, tokio::time::Instant::now().into())
+    Status::new(State::Stopped, crate::util::clock::now())
 }
 
 /// Something that happened in a [`Fleet`](crate::Fleet).

@@ -22,7 +22,6 @@ use super::{
     weak_list::push_weak,
 };
 use crate::{
-    client::tether::Tether,
     fleet::{Fleet, Member},
     protocol::LogLevel,
     states::State,
@@ -152,7 +151,7 @@ impl Backend {
     /// A server that is not connected is not woken for this: it gets the level with its next session.
     pub fn update_log_level(&self, member: &Member) -> Option<tokio::task::JoinHandle<()>> {
         let tether =
-            offering(member, "logging").filter(|it| it.status().state() == State::Connected)?;
+            member.offering("logging").filter(|it| it.status().state() == State::Connected)?;
         let mut logging = self.logging.lock();
         let level = logging.wanted?;
         (logging.set.insert(member.name().to_owned(), level) != Some(level)).then(|| {
@@ -168,10 +167,4 @@ impl Backend {
         self.logging.lock().set.remove(server);
         self.lists.forget(server, "");
     }
-}
-
-/// The connection of a server that publishes its tools, and has said that it has this capability.
-pub(super) fn offering(member: &Member, capability: &str) -> Option<Tether> {
-    let is_offered = member.server_info()?.offers(capability);
-    member.tether().filter(|it| is_offered && it.status().publishes_tools()).cloned()
 }

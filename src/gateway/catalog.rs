@@ -6,13 +6,12 @@ use futures_util::future::join_all;
 use serde_json::value::RawValue;
 
 use super::{
-    backend::offering,
     list_cache::{Item, Items},
     message::Outcome,
     profile::Profile,
-    uri_template,
     view::{Target, View},
 };
+use crate::protocol::uri_template;
 use crate::{
     client::{error::Error, tether::Tether},
     fleet::Naming,
@@ -158,7 +157,7 @@ impl Catalog<'_> {
     async fn lists(&self, list: List, is_fresh: bool) -> Result<Vec<(Target, Items)>, RpcError> {
         let targets = self.view.targets(self.profile).await?;
         let lists = targets.into_iter().filter_map(|target| {
-            let request = fetch(list, offering(&target.member, list.capability)?);
+            let request = fetch(list, target.member.offering(list.capability)?);
             Some(async move {
                 let key = (list.method.name, target.member.name());
                 let items = target.backend.lists.get(key, is_fresh, request).await;

@@ -6,9 +6,8 @@ use futures_util::future::join_all;
 use serde_json::{json, value::RawValue};
 
 use super::{
-    backend::offering,
     catalog::{Catalog, list_of, listing},
-    forward::{connection, forward},
+    forward::forward,
     listener::{Audience, LISTS, Listener, MAX_SUBSCRIPTIONS},
     members::Members,
     message::{Outcome, Request, failed, malformed, subject_key},
@@ -116,7 +115,7 @@ impl HostSession {
         let Some(Target { member, .. }) = self.view.targets(profile).await?.pop() else {
             return Ok(None);
         };
-        let is_offered = offering(&member, capability).is_some();
+        let is_offered = member.offering(capability).is_some();
         let has_said_no = member.server_info().is_some_and(|info| !info.offers(capability))
             && !self.was_promised_all.load(Ordering::Relaxed);
         Ok((is_offered || has_said_no).then_some(is_offered))
@@ -256,7 +255,7 @@ impl HostSession {
 
 async fn subscribe(uri: &str, catalog: &Catalog<'_>) -> Result<Subscription, RpcError> {
     let Target { backend, member } = server_of(uri, catalog).await?;
-    let subscription = match connection(&member) {
+    let subscription = match member.running() {
         Ok(_) => backend.subscriptions.add(member.name(), uri).await,
         Err(error) => Err(error),
     };

@@ -14,11 +14,7 @@ use super::{
     view::Target,
 };
 use crate::{
-    client::{
-        error::{Error, ErrorKind},
-        session::CallOptions,
-        tether::Tether,
-    },
+    client::{error::Error, session::CallOptions, tether::Tether},
     fleet::Member,
     protocol::{LazyRaw, ParamHeader, RpcError, ToolResult, json},
 };
@@ -46,7 +42,7 @@ pub(super) async fn forward(
 ) -> Outcome {
     let (peer, profile) = (waiter.peer.clone(), waiter.profile.clone());
     let is_stateless = profile.revision.is_stateless();
-    let tether = match connection(&member) {
+    let tether = match member.running() {
         Ok(tether) => tether,
         Err(error) => return failure(&request.method, Some(member.name()), &error),
     };
@@ -88,7 +84,7 @@ impl OpenCall {
         let Request { method, name, arguments, params, meta, .. } = &mut *request;
         params.set_object("_meta", meta);
         let outcome = match name {
-            // Through the fleet, which applies the server's filters.
+            // Through the fleet, which passes a waiting call on if a reload replaces the server.
             Some(name) if method == "tools/call" => {
                 for (key, value) in params.iter() {
                     options = options.param(key, value);
@@ -115,7 +111,7 @@ impl OpenCall {
         if let Some(arguments) = arguments.take() {
             params.insert("arguments", LazyRaw::of_line(arguments.0.into()).into_raw());
         }
-        connection(&self.member)?.request_with(method, params, options).await.map(LazyRaw::from)
+        self.member.running()?.request_with(method, params, options).await.map(LazyRaw::from)
     }
 }
 
@@ -132,13 +128,6 @@ fn reporting_to(origin: &Arc<Origin>, wants_progress: bool) -> CallOptions {
 /// A server of 2025-11-25 may refuse a call until a person has visited these.
 fn pages_to_open(error: &Error) -> Option<&RawValue> {
     json::member(error.rpc()?.raw_data()?, "elicitations")
-}
-
-pub(super) fn connection(member: &Member) -> Result<&Tether, Error> {
-    member.tether().ok_or_else(|| {
-        let reason = member.status().failure().map(ToString::to_string);
-        Error::new(ErrorKind::InvalidSettings, reason.unwrap_or_else(|| "it is stopped".into()))
-    })
 }
 
 fn continues_a_call(params: &Members) -> bool {

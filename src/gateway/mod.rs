@@ -34,7 +34,6 @@ mod session;
 mod stream;
 mod subscriptions;
 mod suspended;
-mod uri_template;
 mod view;
 mod weak_list;
 

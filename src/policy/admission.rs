@@ -58,6 +58,11 @@ impl Occupancy {
         self.is_draining = true;
     }
 
+    /// Whether it holds new calls back, and has no call and no task left.
+    pub fn is_drained(&self, open_tasks: usize) -> bool {
+        self.is_draining && self.calls == 0 && open_tasks == 0
+    }
+
     /// Lets the calls in flight finish, and then recycles the session.
     pub fn end_for(&mut self, reason: RecycleReason) {
         (self.ends_for, self.is_draining) = (Some(reason), true);

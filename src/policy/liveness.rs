@@ -335,3 +335,17 @@ impl Liveness {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_silence_is_timed_once_the_last_call_has_ended() {
+        let (mut liveness, now) = (Liveness::new(Duration::from_secs(30)), Instant::now());
+        liveness.call_sent(now);
+        assert!(liveness.silent_at().is_some());
+        liveness.call_ended(CallEnd::Failed, now);
+        assert_eq!(liveness.silent_at(), None);
+    }
+}

@@ -20,6 +20,7 @@ mod rpc_error;
 mod salvage;
 mod task;
 mod tool;
+pub(crate) mod uri_template;
 mod views;
 
 pub(crate) use inbound::{Message, Outcome, our_id, read_frame};

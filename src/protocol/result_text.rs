@@ -1,7 +1,7 @@
 //! A tool's whole result as text, for a model that takes nothing else.
 
 use std::{
-    cell::LazyCell,
+    collections::HashSet,
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
 };
 
@@ -12,22 +12,47 @@ use super::{Content, ToolResult, json};
 impl ToolResult {
     /// Everything in the result, one part a line. Unlike [`text`](Self::text), it leaves nothing out.
     ///
-    /// An embedded resource comes under its URI, and `structuredContent` as JSON unless a block
-    /// already says the same. Bytes cannot be text, so a note gives their type and size.
+    /// An embedded resource comes under its URI, and `structuredContent` as JSON unless the blocks
+    /// already carry it. Bytes cannot be text, so a note gives their type and size.
     pub fn to_text(&self) -> String {
-        let mut parts: Vec<_> = self.content().iter().map(describe).collect();
-        if let Some(structured) = self.structured_content() {
-            let wanted = LazyCell::new(|| digest(structured));
-            let says_it = |part: &String| {
-                serde_json::from_str(part)
-                    .is_ok_and(|part| !json::is_too_deep(part) && digest(part) == *wanted)
-            };
-            if !parts.iter().any(says_it) {
-                parts.push(structured.get().to_owned());
-            }
+        let blocks = self.content();
+        let mut parts: Vec<_> = blocks.iter().map(describe).collect();
+        if let Some(structured) = self.structured_content()
+            && !is_carried(structured, &carried_by(&blocks, &parts))
+        {
+            parts.push(structured.get().to_owned());
         }
         parts.join("\n")
     }
+}
+
+/// The digests of the blocks, and of their texts both as strings and as JSON.
+fn carried_by(blocks: &[Content], texts: &[String]) -> HashSet<u64> {
+    let as_json = texts.iter().filter_map(|text| serde_json::from_str::<&RawValue>(text).ok());
+    let values =
+        blocks.iter().map(Content::json).chain(as_json.filter(|it| !json::is_too_deep(it)));
+    values.map(digest).chain(texts.iter().map(|text| digest(&json::raw(text)))).collect()
+}
+
+/// `structuredContent` must be an object, so servers wrap any other value in one with one member.
+/// They send each item of a list as a block of its own.
+fn is_carried(value: &RawValue, carried: &HashSet<u64>) -> bool {
+    if carried.contains(&digest(value)) {
+        return true;
+    }
+    let (mut parts, mut all_are_carried) = (0, true);
+    let mut visit = |part: &RawValue| {
+        parts += 1;
+        all_are_carried &= carried.contains(&digest(part));
+    };
+    let mut members = 0;
+    json::for_each_member(value.get(), |_, member| {
+        members += 1;
+        if carried.contains(&digest(member)) || !json::for_each_item(member, &mut visit) {
+            visit(member);
+        }
+    });
+    members == 1 && parts > 0 && all_are_carried
 }
 
 /// The same for every spelling of one value, whatever its spacing and the order of its members.

@@ -152,6 +152,15 @@ impl ToolResult {
         };
         self.0.structured.get_or_init(|| self.0.json.read(copy)).as_deref()
     }
+
+    /// The `structuredContent` member, as a type of the host's own.
+    ///
+    /// # Errors
+    ///
+    /// If it does not fit `T`. A result without one counts as `null`, which fits an `Option`.
+    pub fn structured_as<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
+        serde_json::from_str(self.structured_content().unwrap_or(RawValue::NULL).get())
+    }
 }
 
 /// Adds the text of the block that comes next, if it has any, as a further line.

@@ -11,7 +11,7 @@ use crate::{
 /// More calls than any server takes, and fewer than a semaphore can count.
 pub(crate) const MOST_CALLS: usize = 1 << 24;
 
-/// Everything that a config entry can say. Equal settings can keep one connection over a reload.
+/// Everything that a config entry can say.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Settings {
     pub name: String,
@@ -71,6 +71,24 @@ impl Settings {
             exclude_tools: Vec::new(),
             secrets: Vec::new(),
         }
+    }
+
+    /// Whether a server that runs with these settings can take `new` without a new connection.
+    ///
+    /// A key counts as one of the connection unless it is named here, so a new key fails safe.
+    pub fn connects_as(&self, new: &Self) -> bool {
+        let mut applied = self.clone();
+        applied.sampling = SamplingLimits { enabled: self.sampling.enabled, ..new.sampling };
+        applied.elicitation.timeout = new.elicitation.timeout;
+        applied.connect_timeout = new.connect_timeout;
+        applied.timeout = new.timeout;
+        applied.max_concurrent_calls = new.max_concurrent_calls;
+        applied.policy = new.policy;
+        (applied.lazy, applied.isolate) = (new.lazy, new.isolate);
+        applied.include_tools.clone_from(&new.include_tools);
+        applied.exclude_tools.clone_from(&new.exclude_tools);
+        applied.secrets.clone_from(&new.secrets);
+        applied == *new
     }
 
     pub fn check_limits(&self) -> Result<(), Failure> {
@@ -208,7 +226,7 @@ macro_rules! setters {
             self
         }
 
-        /// Lets a fleet publish only the tools that match one of these globs.
+        /// Lets only the tools that match one of these globs be listed and called.
         pub fn include_tools(mut self, globs: impl IntoIterator<Item = impl Into<String>>) -> Self {
             self.settings
                 .include_tools
@@ -217,7 +235,7 @@ macro_rules! setters {
             self
         }
 
-        /// Makes a fleet hide the tools that match one of these globs.
+        /// Hides the tools that match one of these globs. A call to one fails, and is not sent.
         pub fn exclude_tools(mut self, globs: impl IntoIterator<Item = impl Into<String>>) -> Self {
             self.settings.exclude_tools.extend(globs.into_iter().map(Into::into));
             self

@@ -53,6 +53,15 @@ impl Checkpoint {
         Self { retry_state: RetryState::new(policy), open: Open::Nothing, version: Version(0) }
     }
 
+    pub fn policy(&self) -> Policy {
+        self.retry_state.policy
+    }
+
+    /// What has been spent stays spent, so a reload buys no launch.
+    pub fn set_policy(&mut self, policy: Policy) {
+        self.retry_state.policy = policy;
+    }
+
     pub fn stop(&mut self) {
         self.open = Open::Never;
     }
@@ -153,6 +162,7 @@ impl Checkpoint {
     }
 
     fn replace(&mut self, retry_state: RetryState, open: Open) -> Version {
+        let retry_state = RetryState { policy: self.policy(), ..retry_state };
         *self = Self { retry_state, open, version: Version(self.version.0 + 1) };
         self.version
     }

@@ -113,6 +113,12 @@ impl<S> Connected<S> {
         }
     }
 
+    /// The timers follow `policy` at once. A budget or a backoff that is in use runs out as it was.
+    #[cfg(any(test, feature = "runtime"))]
+    pub(crate) fn set_policy(&mut self, policy: crate::policy::Policy) {
+        self.retry_state.policy = policy;
+    }
+
     fn is_proven(&self) -> bool {
         self.health.as_ref().map_or(self.proven, Health::is_proven)
     }

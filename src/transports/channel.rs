@@ -1,10 +1,10 @@
 use std::{fmt, pin::Pin, sync::Arc};
 
-use super::{Inbox, Outgoing};
+use super::{Inbox, Outgoing, RecentLog};
 use crate::{
     policy::{Failure, FailureKind},
     settings::{Identity, Settings},
-    util::{clock::Clock, host_env::HostEnv, redaction::Secrets, unwind::Panic},
+    util::{clock::Clock, host_env::HostEnv, lock::Lock, redaction::Secrets, unwind::Panic},
 };
 
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -40,7 +40,10 @@ impl fmt::Display for TransportKind {
 /// What a connector is built from. It lasts as long as the server's tether.
 #[derive(Clone, Debug)]
 pub(crate) struct Context {
+    /// As they were at the start. For a key that a reload can change, see [`Self::latest`].
     pub settings: Arc<Settings>,
+    pub latest: Arc<Lock<Arc<Settings>>>,
+    pub log: RecentLog,
     #[cfg_attr(not(any(feature = "stdio", feature = "http")), allow(dead_code))]
     pub host_env: HostEnv,
     /// A connector adds the secrets of its own settings.
@@ -49,6 +52,11 @@ pub(crate) struct Context {
 }
 
 impl Context {
+    /// The settings with every reload applied. They [connect as](Settings::connects_as) the first did.
+    pub fn latest(&self) -> Arc<Settings> {
+        self.latest.lock().clone()
+    }
+
     pub fn panicked(&self, during: &str, panic: &Panic) -> Failure {
         let message = format!("a panic while {during}: {panic}");
         Failure::new(FailureKind::Other, self.secrets.scrub(&message))
@@ -100,6 +108,11 @@ pub(crate) trait Channel: Send + Sync {
 
     /// The digest of the inputs that it was opened with.
     fn identity(&self) -> Option<Identity>;
+
+    /// The id of the server's process, if it is ours.
+    fn pid(&self) -> Option<u32> {
+        None
+    }
 
     /// Moves one message. It is dropped when the reply arrives or the call ends, and that must
     /// never leave half a message on the wire.

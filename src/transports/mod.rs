@@ -19,6 +19,7 @@ pub(crate) mod lines;
 #[cfg(feature = "http")]
 pub(crate) mod net;
 mod outgoing;
+mod recent_log;
 #[cfg(feature = "stdio")]
 pub(crate) mod stdio;
 
@@ -30,3 +31,5 @@ pub use inbox::Inbox;
 pub(crate) use inbox::Recipient;
 pub use outgoing::Outgoing;
 pub(crate) use outgoing::{MessageKind, Ticket};
+pub(crate) use recent_log::RecentLog;
+pub use recent_log::{LogLine, LogSource};

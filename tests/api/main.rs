@@ -54,7 +54,8 @@ async fn await_everything(server: Server, fleet: Fleet, login: Login, signal: Ca
     _ = connected.call_tool("", ()).await;
     _ = connected.list_resources().await;
     _ = connected.handle().call_tool("", ()).await;
-    connected.proven().await;
+    connected.handle().proven().await;
+    connected.handle().drain().await;
     let due = connected.supervise().await;
     _ = connected.leave(due).await;
     endpoint.shutdown().await;
@@ -71,6 +72,9 @@ async fn await_everything(server: Server, fleet: Fleet, login: Login, signal: Ca
         fleet.list_resource_templates().await,
         fleet.list_prompts().await,
     );
+    _ = (fleet.read_resource("").await, fleet.get_prompt("", ()).await);
+    let task = fleet.start_tool("", (), CallOptions::new()).await.unwrap();
+    _ = fleet.resume_task(task.detach().unwrap(), CallOptions::new()).await;
     fleet.events().next().await;
     #[cfg(feature = "gateway")]
     {

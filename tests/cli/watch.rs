@@ -15,7 +15,7 @@ async fn a_changed_file_is_applied_and_a_broken_one_changes_nothing() {
     assert!(error["message"].as_str().unwrap().contains("not reloaded: mcp.json:1:"), "{error}");
 
     home.configure(json!({ "s": child(&["--journal", "journal"]), "new": child(&[]) }));
-    let reload = json!({ "event": "reload", "added": ["new"], "replaced": [], "removed": [] });
+    let reload = json!({ "event": "reload", "added": ["new"], "updated": [], "replaced": [], "removed": [] });
     assert_eq!(watch.until("event", "reload").await, reload);
     assert_eq!(watch.until("state", "connected").await["server"], "new");
     assert_eq!(home.journal("initialize").len(), 1);

@@ -79,3 +79,30 @@ async fn a_lazy_server_is_started_only_for_a_list_that_it_offers() {
         (1, mcp_tether::State::Connected)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_a_reload_passes_on_is_rewritten_once() {
+    let fleet = Fleet::with_host(Host::default().on_tool_call(|call| async move {
+        let mut arguments: serde_json::Value =
+            serde_json::from_str(call.arguments().get()).unwrap();
+        arguments["message"] = format!("{}!", arguments["message"].as_str().unwrap_or("")).into();
+        Approval::Rewrite(arguments)
+    }));
+    let mock = Mock::new();
+    let server = mock.server().max_concurrent_calls(1);
+    fleet.reload(config([("a", server.clone())]));
+    fleet.settled().await;
+    let pause = |ms| tokio::time::sleep(std::time::Duration::from_millis(ms));
+    let (slow, waiting, ()) = tokio::join!(
+        fleet.call_tool("mcp__a__sleep", json!({ "ms": 3000 })),
+        async {
+            pause(500).await;
+            call(&fleet, "mcp__a__echo").await
+        },
+        async {
+            pause(1000).await;
+            fleet.reload(config([("a", server.protocol(mcp_tether::ProtocolMode::Legacy))]));
+        }
+    );
+    assert_eq!([slow.unwrap().text(), waiting.unwrap()], ["slept", "hi!"]);
+}

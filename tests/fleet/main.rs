@@ -5,5 +5,7 @@ mod catalog;
 mod hosts;
 mod lazy;
 mod reload;
+mod routing;
+mod snapshot;
 mod start;
 mod support;

@@ -5,6 +5,7 @@ mod approval;
 mod calls;
 mod delivery;
 mod discovery;
+mod filters;
 mod handle;
 mod handlers;
 #[cfg(feature = "http")]

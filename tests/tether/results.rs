@@ -89,3 +89,52 @@ fn an_error_is_stored_with_a_version_and_read_back_whole() {
         (Delivery::Answered, Some(7))
     );
 }
+
+#[test]
+fn structured_content_is_left_out_of_the_text_only_if_the_blocks_carry_it() {
+    for (blocks, structured, is_carried) in [
+        (&["a file"][..], json!({ "content": "a file" }), true),
+        (&["[1, 2]"], json!({ "result": [1, 2] }), true),
+        (&["1", "2"], json!({ "result": [1, 2] }), true),
+        (&["1"], json!({ "result": [1, 2] }), false),
+        (&["a file"], json!({ "content": "a file", "size": 6 }), false),
+        (&["done"], json!({ "content": "a file" }), false),
+    ] {
+        let content = Vec::from_iter(blocks.iter().map(|it| json!({ "type": "text", "text": it })));
+        let result = json!({ "content": content, "structuredContent": structured });
+        let text = from_value::<ToolResult>(result).unwrap().to_text();
+        assert_eq!(text == blocks.join("\n"), is_carried, "{text}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_host_reads_results_and_answers_forms_with_its_own_types() {
+    use mcp_tether::{
+        Host, ServerRequest, Tether,
+        testkit::{Mock, Script},
+    };
+
+    #[derive(Debug, PartialEq, serde::Deserialize, serde::Serialize)]
+    struct Person {
+        name: String,
+        age: Option<u8>,
+    }
+    let ada = || Person { name: "Ada".into(), age: None };
+
+    let result = json!({ "content": [], "structuredContent": { "name": "Ada" } });
+    let result = from_value::<ToolResult>(result).unwrap();
+    assert_eq!(result.structured_as::<Person>().unwrap(), ada());
+    assert!(result.structured_as::<u8>().is_err());
+    assert_eq!(ToolResult::from_text("hi").structured_as::<Option<Person>>().unwrap(), None);
+
+    let host = Host::default().on_elicitation(move |form: ServerRequest| async move {
+        assert!(form.accept("not an object").is_err());
+        form.accept(ada())
+    });
+    let mock = Mock::new();
+    let _tether = Tether::connect(mock.server().host(host)).await.unwrap();
+    let schema = json!({ "type": "object", "properties": { "name": { "type": "string" } } });
+    let form = json!({ "message": "Who?", "requestedSchema": schema });
+    let replies = mock.play(Script::new().ask("elicitation/create", form)).await;
+    assert_eq!(replies[0]["result"], json!({ "action": "accept", "content": { "name": "Ada" } }));
+}

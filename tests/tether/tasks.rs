@@ -469,3 +469,33 @@ async fn on_http_the_name_header_is_the_tasks_id() {
         assert_eq!(server.mock.received(method)[0].header("mcp-name"), Some("t"));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_connected_state_starts_a_task_and_follows_it() {
+    for server in Tasks::both() {
+        let endpoint = Endpoint::new(server.mock.server()).unwrap();
+        let connected = endpoint.connecting().connect(&endpoint).await.unwrap();
+        let mut task = connected.start_tool("act", (), CallOptions::new()).await.unwrap();
+        assert_eq!(task.status().await.unwrap().state(), TaskState::Working);
+        server.complete();
+        assert_eq!(task.wait().await.unwrap().text(), "done");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_graceful_reconnect_waits_for_an_open_task() {
+    for server in Tasks::both() {
+        let tether = mcp_tether::Tether::connect(server.mock.server()).await.unwrap();
+        let mut task = tether.start_tool("act", (), CallOptions::new()).await.unwrap();
+        tether.reconnect_gracefully();
+        let (result, ()) = tokio::join!(task.wait(), async {
+            sleep(secs(20)).await;
+            assert_eq!(server.mock.sessions(), 1);
+            server.complete();
+        });
+        assert_eq!(result.unwrap().text(), "done");
+        drop(task);
+        sleep(secs(5)).await;
+        assert_eq!(server.mock.sessions(), 2);
+    }
+}

@@ -34,14 +34,14 @@ struct ServerReport {
     #[serde(serialize_with = "by_name")]
     state: State,
     #[serde(flatten)]
-    session: Option<Session>,
+    session: Option<Found>,
     time_ms: u128,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<String>,
 }
 
 #[derive(Serialize)]
-struct Session {
+struct Found {
     transport: String,
     revision: String,
     tools: usize,
@@ -101,7 +101,7 @@ fn report_of(member: &Member, status: &Status, started: Instant) -> Option<Serve
             member.tether()?.reconnect();
             return None;
         }
-        State::Connected => member.server_info().map(|info| Session {
+        State::Connected => member.server_info().map(|info| Found {
             transport: info.transport().to_string(),
             revision: info.revision().to_string(),
             tools: member.tools().len(),
@@ -133,7 +133,7 @@ fn render(reports: &[ServerReport]) -> String {
         };
         let time = (PLAIN, format!("{} ms", report.time_ms));
         let details = match &report.session {
-            Some(Session { transport, revision, tools }) => {
+            Some(Found { transport, revision, tools }) => {
                 [transport.clone(), revision.clone(), tools.to_string()].map(|cell| (PLAIN, cell))
             }
             None if report.ok => {

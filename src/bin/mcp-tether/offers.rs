@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mcp_tether::{Error, Fleet, Member, Tether};
+use mcp_tether::{Error, ErrorKind, Fleet, Member};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -13,7 +13,7 @@ use crate::{
     exit::Exit,
     output::{self, BOLD, DIM, PLAIN, Printer, escape},
     table::{TextTable, terminal_width},
-    target::{is_url, join_names},
+    target::is_url,
     tools::{failures, report, start},
 };
 
@@ -53,7 +53,7 @@ pub async fn resources(
         offers
     };
     let Some(uri) = uri else { return list.await.print("resource", printer).await };
-    let result = server_of(fleet, &uri, list).await?.read_resource(&uri).await?;
+    let result = fleet.read_resource(&uri).await.map_err(|error| unrouted(fleet, error))?;
     printer.print(&result.json(), || result.contents().iter().map(content::part).collect()).await
 }
 
@@ -81,7 +81,8 @@ pub async fn prompts(
         offers
     };
     let Some(name) = prompt else { return list.await.print("prompt", printer).await };
-    let result = server_of(fleet, &name, list).await?.get_prompt(&name, arguments).await?;
+    let result =
+        fleet.get_prompt(&name, arguments).await.map_err(|error| unrouted(fleet, error))?;
     let message = |message: &mcp_tether::PromptMessage| {
         let (role, body) = (message.role().unwrap_or_default(), message.content());
         format!(
@@ -109,44 +110,16 @@ fn signature(arguments: Option<&RawValue>) -> String {
     if names.is_empty() { String::new() } else { format!("({}) ", names.join(", ")) }
 }
 
-/// A lone server answers for itself, since it may have more than it lists.
-async fn server_of(
-    fleet: &Fleet,
-    key: &str,
-    list: impl Future<Output = Offers>,
-) -> Result<Tether, Exit> {
-    let member = match fleet.members().as_slice() {
-        [only] => Some(only.clone()),
-        _ => {
-            let Offers { lists, failures } = list.await;
-            let servers: Vec<_> =
-                lists.values().flatten().filter(|it| it.key == key).map(|it| &*it.server).collect();
-            match servers.as_slice() {
-                [server] => fleet.member(server),
-                [] => {
-                    failures.iter().for_each(|failure| output::error(failure));
-                    return Err(Exit::not_run(format!(
-                        "no server lists `{key}`; name the server after the config"
-                    )));
-                }
-                _ => {
-                    return Err(Exit::usage(format!(
-                        "several servers list `{key}`; name one of {}",
-                        join_names(servers)
-                    )));
-                }
-            }
+/// Adds what the library cannot know: the servers that never started, and how to name one.
+fn unrouted(fleet: &Fleet, error: Error) -> Exit {
+    match error.kind() {
+        ErrorKind::UnknownServer => {
+            failures(fleet).iter().for_each(|failure| output::error(failure));
+            Exit::not_run(format!("{error}; name the server after the config"))
         }
-    };
-    let stopped = || {
-        Exit::not_run(
-            member
-                .as_ref()
-                .map(|it| format!("{} is {}", it.name(), it.status()))
-                .unwrap_or_default(),
-        )
-    };
-    member.as_ref().and_then(Member::tether).cloned().ok_or_else(stopped)
+        ErrorKind::InvalidArguments => Exit::usage(error.to_string()),
+        _ => error.into(),
+    }
 }
 
 impl Offers {

@@ -58,8 +58,9 @@ fn file_version(target: &Target) -> FileVersion {
 
 pub fn summary(changes: &Reloaded) -> String {
     format!(
-        "reloaded: {} added, {} replaced, {} removed, {} kept",
+        "reloaded: {} added, {} updated, {} replaced, {} removed, {} kept",
         changes.added().len(),
+        changes.updated().len(),
         changes.replaced().len(),
         changes.removed().len(),
         changes.kept().len(),

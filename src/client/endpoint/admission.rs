@@ -50,7 +50,7 @@ impl Drop for WaitingGuard<'_> {
 
 /// A call that `returns` from an earlier sending is never turned away for want of room.
 pub(super) async fn admit<'a>(
-    route: &'a impl Route,
+    route: &'a (impl Route + ?Sized),
     caller: Caller,
     returns: bool,
     deadline: &mut Deadline,
@@ -81,7 +81,7 @@ pub(super) async fn admit<'a>(
     .await
 }
 
-async fn wait(route: &impl Route, mut waiter: Waiter) -> Result<Admitted<'_>, Error> {
+async fn wait(route: &(impl Route + ?Sized), mut waiter: Waiter) -> Result<Admitted<'_>, Error> {
     let parts = &route.endpoint().parts;
     loop {
         let session = parts.server.until(|| route.look(&mut waiter)).await?;
@@ -96,7 +96,7 @@ async fn wait(route: &impl Route, mut waiter: Waiter) -> Result<Admitted<'_>, Er
     }
 }
 
-fn timeout_error(route: &impl Route, deadline: &Deadline) -> Error {
+fn timeout_error(route: &(impl Route + ?Sized), deadline: &Deadline) -> Error {
     let (state, failure) = route.obstacle();
     let obstacle = match state {
         State::Connected if route.look(&mut Waiter::new(Caller::Ready)).is_none() => {
@@ -120,7 +120,7 @@ fn timeout_error(route: &impl Route, deadline: &Deadline) -> Error {
 /// Where a call finds its session: in a `Connected`, or in whatever state a `Tether` is in.
 pub(crate) trait Route: Sync {
     /// Whether a failed call may be sent again, in this session or the next.
-    const RETRIES: bool;
+    fn spans_sessions(&self) -> bool;
 
     fn endpoint(&self) -> &Endpoint;
 

@@ -38,7 +38,10 @@ impl AnyState {
     pub async fn due(&mut self, endpoint: &Endpoint) {
         match self {
             Self::Connecting(state) => state.attempt(endpoint).await,
-            Self::Connected(state) => drop(state.supervise().await),
+            Self::Connected(state) => {
+                state.set_policy(endpoint.parts.checkpoint.lock().policy());
+                drop(state.supervise().await);
+            }
             Self::Degraded(state) => unless_stopped(state.due(), endpoint).await,
             Self::Parked(state) => unless_stopped(state.due(), endpoint).await,
             Self::Recycled(_) => endpoint.stopped().await,

@@ -13,7 +13,7 @@ use crate::{
     util::{clock::Pause, printable::shortened_name, unwind::CatchPanic},
 };
 
-impl<R: Route> Dispatch<'_, R> {
+impl<R: Route + ?Sized> Dispatch<'_, R> {
     pub(super) fn needs_approval(&self, method: &str) -> bool {
         !self.server().handlers.client.approvers.is_empty() && method == Method::CALL_TOOL.name
     }
@@ -31,10 +31,15 @@ impl<R: Route> Dispatch<'_, R> {
         let denied =
             |reason: &str| Error::new(ErrorKind::Denied, server.context.secrets.scrub(reason));
         let _paused = self.deadline.own_clock().pause(Pause::All);
+        // The request stays as it is until all have agreed, since a reload may make them start over.
+        let mut rewritten = None;
         for approver in &server.handlers.client.approvers {
-            let arguments = serde_json::from_slice::<Box<RawValue>>(request.builder.arguments());
+            let arguments = match &rewritten {
+                Some(arguments) => Ok(json::raw(arguments)),
+                None => serde_json::from_slice::<Box<RawValue>>(request.builder.arguments()),
+            };
             let call = PendingCall {
-                server: server.settings().name.clone(),
+                server: server.name().to_owned(),
                 tool: tool.clone(),
                 arguments: arguments.unwrap_or_else(|_| json::raw(&serde_json::Map::new())),
                 context: request.options.context.clone(),
@@ -48,14 +53,14 @@ impl<R: Route> Dispatch<'_, R> {
                 .map_err(|panic| denied(&format!("the approval hook panicked: {panic}")))?
             {
                 Approval::Allow => {}
-                Approval::Rewrite(arguments) => request
-                    .builder
-                    .replace_arguments(&arguments)
-                    .map_err(Error::invalid_arguments)?,
+                Approval::Rewrite(arguments) => rewritten = Some(arguments),
                 Approval::Deny(reason) => {
                     return Err(denied(&format!("the call was denied: {reason}")));
                 }
             }
+        }
+        if let Some(arguments) = rewritten {
+            request.builder.replace_arguments(&arguments).map_err(Error::invalid_arguments)?;
         }
         request.approved = Some(tool);
         Ok(())

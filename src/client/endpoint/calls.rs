@@ -22,6 +22,7 @@ use serde_json::{Value, json, value::RawValue};
 use $crate::{
     client::endpoint::{Reference, perform},
     client::error::Error,
+    client::task::{Task, TaskHandle},
     client::session::{CallOptions, Notification, Request, Setting},
     protocol::{
         Completion, List, LogLevel, Method, Prompt, PromptResult, RequestBuilder, Resource,
@@ -60,11 +61,38 @@ impl $caller {
         arguments: impl Serialize,
         options: CallOptions,
     ) -> Result<ToolResult, Error> {
-        let request = Request::with_arguments(Method::CALL_TOOL, name, arguments, options)?;
-        perform::call_tool(self.route(), request).await
+        let mut request = Request::with_arguments(Method::CALL_TOOL, name, arguments, options)?;
+        perform::call_tool(self.route(), &mut request).await
     }
 
-    /// Asks the server for its tools now, and publishes them. [`tools`](Self::tools) does not ask.
+    /// Starts a tool call, as a task wherever the tool allows one.
+    ///
+    /// It returns when the server has made a task of it, or else when it has answered. Dropping the
+    /// future cancels the call at the server, which may still have run it.
+    ///
+    /// # Errors
+    ///
+    /// If neither a task nor a result came.
+    pub async fn start_tool(
+        &self,
+        name: &str,
+        arguments: impl Serialize,
+        options: CallOptions,
+    ) -> Result<Task, Error> {
+        let mut request = Request::with_arguments(Method::CALL_TOOL, name, arguments, options)?;
+        Task::start(self.into(), &mut request).await
+    }
+
+    /// Takes up a task that was started earlier. The tool is not called again. Cancel safe.
+    ///
+    /// # Errors
+    ///
+    /// If there is no session, or the task belongs to a server of another [identity](crate::Identity).
+    pub async fn resume_task(&self, handle: TaskHandle, options: CallOptions) -> Result<Task, Error> {
+        Task::resume(self.into(), handle, options).await
+    }
+
+    /// Asks the server for its tools now, and publishes them. [`tools`](crate::Tether::tools) does not ask.
     /// Cancel safe.
     ///
     /// # Errors

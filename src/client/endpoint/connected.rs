@@ -113,12 +113,6 @@ impl Connected<Session> {
         }
     }
 
-    /// Resolves once the server has answered a call or a probe in this session. Cancel safe.
-    pub async fn proven(&self) {
-        let SessionHandle { connection, endpoint } = self.route();
-        endpoint.server().until(|| connection.gate.health.is_proven().then_some(())).await;
-    }
-
     /// [Leaves at once](Self::leave_at_once), and waits until the session has closed: 10 s at most.
     ///
     /// Cancel safety: dropping the future drops the state.
@@ -162,11 +156,11 @@ impl Connected<Session> {
         self.route().clone()
     }
 
-    /// The server's tools. If a stateless server's `ttlMs` has passed, this also starts a refresh.
+    /// The server's tools that pass its filter. If a stateless server's `ttlMs` has passed, this also starts a refresh.
     pub fn tools(&self) -> Arc<[Tool]> {
         let connection = &self.route().connection;
         connection.refresh_if_stale();
-        connection.tools()
+        connection.visible_tools()
     }
 
     /// What the server said about itself.
@@ -197,13 +191,29 @@ impl Connected<Session> {
 }
 
 impl SessionHandle {
+    /// Resolves once the server has answered a call or a probe in this session. Cancel safe.
+    pub async fn proven(&self) {
+        let health = &self.connection.gate.health;
+        self.endpoint.server().until(|| health.is_proven().then_some(())).await;
+    }
+
+    /// Holds new calls back, and resolves when the calls and tasks in flight have ended. Leave the
+    /// state then, and the calls that were held fail as [`NotRun`](crate::Delivery::NotRun).
+    ///
+    /// Cancel safety: once polled, new calls are held for the rest of the session.
+    pub async fn drain(&self) {
+        self.connection.clone().drain().await;
+    }
+
     fn route(&self) -> &Self {
         self
     }
 }
 
 impl Route for SessionHandle {
-    const RETRIES: bool = false;
+    fn spans_sessions(&self) -> bool {
+        false
+    }
 
     fn endpoint(&self) -> &Endpoint {
         &self.endpoint

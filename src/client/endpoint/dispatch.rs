@@ -21,14 +21,14 @@ use crate::{
 };
 
 /// One call of the host, with its deadline.
-pub(crate) struct Dispatch<'a, R> {
+pub(crate) struct Dispatch<'a, R: ?Sized> {
     pub(super) route: &'a R,
     pub(super) deadline: Deadline,
     pub(super) caller: Caller,
     span: Span,
 }
 
-impl<'a, R: Route> Dispatch<'a, R> {
+impl<'a, R: Route + ?Sized> Dispatch<'a, R> {
     pub(super) fn new(
         route: &'a R,
         options: &CallOptions,
@@ -63,7 +63,7 @@ impl<'a, R: Route> Dispatch<'a, R> {
             // A server that knows the extension will not die of `server/discover`.
             let needs_revision = needs_tasks_extension(&error)
                 && operation.takes_tasks()
-                && admitted.session.prefer_stateless(R::RETRIES);
+                && admitted.session.prefer_stateless(self.route.spans_sessions());
             let sending = self.failed(&error, admitted.session.has_ended());
             match retries.after(FailedSending {
                 cause: if needs_revision { Cause::NeedsRevision } else { sending.cause },
@@ -99,7 +99,7 @@ impl<'a, R: Route> Dispatch<'a, R> {
             may_have_run: error.delivery() != Delivery::NotRun,
             session_ended,
             is_repeatable: false,
-            spans_sessions: R::RETRIES,
+            spans_sessions: self.route.spans_sessions(),
             time_left: self.deadline.left(),
         }
     }

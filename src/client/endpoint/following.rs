@@ -120,7 +120,7 @@ impl Operation for TaskRequest {
     }
 }
 
-impl<R: Route> Dispatch<'_, R> {
+impl<R: Route + ?Sized> Dispatch<'_, R> {
     /// Cancel safe. Every error says that the call may have run, or is the task's own.
     pub(crate) async fn follow(
         &mut self,
@@ -360,7 +360,7 @@ impl<R: Route> Dispatch<'_, R> {
             request: Request::new(builder),
             form: it.task.form,
             timeout,
-            may_switch: R::RETRIES,
+            may_switch: self.route.spans_sessions(),
         })
         .await
     }

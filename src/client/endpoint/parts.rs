@@ -16,6 +16,7 @@ use crate::{
     client::{
         error::{Error, ErrorKind},
         events::{Broadcast, Event, Events},
+        filter::Filter,
         server::Server,
         session::{Connection, EventSink, ServerContext},
     },
@@ -25,7 +26,7 @@ use crate::{
         Connecting, Setback,
         checkpoint::{Checkpoint, Seen, Version},
     },
-    transports::{BoxFuture, Connector, Context},
+    transports::{BoxFuture, Connector, Context, RecentLog},
     util::{
         clock::now,
         lock::{Lock, atomic::AtomicUsize},
@@ -95,19 +96,28 @@ pub(crate) struct Parts {
 pub(crate) struct Prepared<'a> {
     server: &'a Server,
     context: Context,
+    filter: Filter,
     connector: Box<dyn Connector>,
     runtime: Handle,
 }
 
 impl<'a> Prepared<'a> {
-    pub fn new(server: &'a Server) -> Result<Self, Error> {
-        let context = server.context();
+    /// A server that replaces another goes on with its `log`.
+    pub fn new(server: &'a Server, log: RecentLog) -> Result<Self, Error> {
+        let context = Context { log, ..server.context() };
         let invalid = |failure| Error::failed(ErrorKind::InvalidSettings, failure);
+        let filter = Filter::new(&server.settings).map_err(invalid)?;
         let connector = server.connector(context.clone()).map_err(invalid)?;
         let no_runtime = |_| {
             Error::new(ErrorKind::Stopped, "a server can only be started inside a tokio runtime")
         };
-        Ok(Self { server, context, connector, runtime: Handle::try_current().map_err(no_runtime)? })
+        Ok(Self {
+            server,
+            context,
+            filter,
+            connector,
+            runtime: Handle::try_current().map_err(no_runtime)?,
+        })
     }
 
     pub fn build(
@@ -115,12 +125,14 @@ impl<'a> Prepared<'a> {
         event_sink: Weak<dyn EventSink>,
         launch_limiter: Option<LaunchLimiter>,
     ) -> Endpoint {
-        let Self { server, context, connector, runtime } = self;
+        let Self { server, context, filter, connector, runtime } = self;
         let client = server.host_or_default().parts().client.clone();
         let seed = server.jitter_seed.unwrap_or_else(rand::random);
         let parts = Parts {
             slots: Semaphore::new(context.settings.max_concurrent_calls),
-            server: Arc::new(ServerContext::new(context, client, event_sink, seed, runtime)),
+            server: Arc::new(ServerContext::new(
+                context, filter, client, event_sink, seed, runtime,
+            )),
             closing: ClosingSessions::default(),
             checkpoint: Lock::new(Checkpoint::new(server.lifecycle_policy())),
             connector,
@@ -140,7 +152,8 @@ impl Endpoint {
     /// If the settings can never work, or there is no tokio runtime.
     pub fn new(server: Server) -> Result<Self, Error> {
         let listeners = Arc::new(Listeners(Lock::new(Broadcast::new(QUEUED_CHANGES))));
-        let endpoint = Prepared::new(&server)?.build(Arc::<Listeners>::downgrade(&listeners), None);
+        let endpoint = Prepared::new(&server, RecentLog::default())?
+            .build(Arc::<Listeners>::downgrade(&listeners), None);
         Ok(Self { listeners: Some(listeners), ..endpoint })
     }
 
@@ -181,6 +194,27 @@ impl Endpoint {
         self.close_latest(SHUTDOWN);
         closing.fail_open_requests(&Failure::new(FailureKind::Closed, SHUTDOWN));
         tokio::join!(closing.closed(), connector.close());
+    }
+
+    /// Takes the settings of `server`, which must [connect as](crate::settings::Settings::connects_as) ours do.
+    pub(crate) fn apply(&self, server: &Server) -> Result<(), Failure> {
+        let (shared, settings) = (self.server(), &server.settings);
+        settings.check_limits()?;
+        *shared.filter.lock() = Arc::new(Filter::new(settings)?);
+        settings.secrets.iter().for_each(|secret| shared.context.secrets.keep(secret.expose()));
+        self.parts.checkpoint.lock().set_policy(server.lifecycle_policy());
+        let old = std::mem::replace(&mut *shared.context.latest.lock(), Arc::new(settings.clone()));
+        let (was, is) = (old.max_concurrent_calls, settings.max_concurrent_calls);
+        self.parts.slots.add_permits(is.saturating_sub(was));
+        let owed = was.saturating_sub(is) - self.parts.slots.forget_permits(was.saturating_sub(is));
+        if owed > 0 {
+            // Calls in flight hold the rest, and are not disturbed.
+            let parts = self.parts.clone();
+            shared.runtime.spawn(async move {
+                parts.slots.acquire_many(owed as u32).await.map(|it| it.forget())
+            });
+        }
+        Ok(())
     }
 
     /// Ends the attempt that is under way, and forbids any other.
@@ -239,9 +273,7 @@ impl Endpoint {
 
 impl fmt::Debug for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Endpoint")
-            .field("name", &self.server().settings().name)
-            .finish_non_exhaustive()
+        f.debug_struct("Endpoint").field("name", &self.server().name()).finish_non_exhaustive()
     }
 }
 
@@ -253,6 +285,6 @@ impl EventSink for Listeners {
     }
 
     fn tools_changed(&self, session: &Connection) {
-        self.0.lock().send(&Event::Tools(session.tools()));
+        self.0.lock().send(&Event::Tools(session.visible_tools()));
     }
 }

@@ -19,14 +19,24 @@ use crate::{
             CallOptions, Listed, Listing, Notification, Operation, Request, Setting, StartTool,
             Started,
         },
+        snapshot::{CallCounts, Outcome},
     },
-    protocol::{LazyRaw, List, Tool, ToolResult},
+    protocol::{LazyRaw, List, Method, Tool, ToolResult},
+    util::lock::Lock,
 };
 
 /// What the parts of one call share. A task's handle keeps it from one wait to the next.
 pub(crate) struct Call {
     pub guard: ScopeGuard,
     span: Span,
+    /// For a tool call: where to count it, and its outcome so far.
+    counted: Option<(Arc<Lock<CallCounts>>, Outcome)>,
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.counted.take().inspect(|(counts, outcome)| counts.lock().add(*outcome));
+    }
 }
 
 /// A tool call after the server's first reply.
@@ -37,7 +47,7 @@ pub(crate) enum Begun {
 
 impl Call {
     pub fn new(
-        route: &impl Route,
+        route: &(impl Route + ?Sized),
         method: &str,
         subject: Option<&str>,
         options: &CallOptions,
@@ -47,10 +57,12 @@ impl Call {
         Self {
             guard: ScopeGuard::new(server.handlers.has_any(), options.context.as_ref(), on_notice),
             span: span::open(server, method, subject),
+            counted: (method == Method::CALL_TOOL.name)
+                .then(|| (server.calls.clone(), Outcome::Dropped)),
         }
     }
 
-    pub fn of(route: &impl Route, request: &mut Request) -> Self {
+    pub fn of(route: &(impl Route + ?Sized), request: &mut Request) -> Self {
         let call =
             Self::new(route, request.builder.method(), request.builder.subject(), &request.options);
         request.scope = call.guard.scope().cloned();
@@ -58,14 +70,18 @@ impl Call {
     }
 
     /// Starts the timeout.
-    pub fn dispatch<'a, R: Route>(&self, route: &'a R, options: &CallOptions) -> Dispatch<'a, R> {
+    pub fn dispatch<'a, R: Route + ?Sized>(
+        &self,
+        route: &'a R,
+        options: &CallOptions,
+    ) -> Dispatch<'a, R> {
         Dispatch::new(route, options, self.guard.scope(), self.span.clone())
     }
 
     /// Polls `work` in the call's span, and in the server's runtime if the host's executor is not tokio.
     pub fn drive<F: Future>(
         &self,
-        route: &impl Route,
+        route: &(impl Route + ?Sized),
         mut work: Pin<&mut F>,
     ) -> impl Future<Output = F::Output> {
         let runtime = &route.endpoint().server().runtime;
@@ -76,6 +92,10 @@ impl Call {
     }
 
     pub fn end<T>(&mut self, outcome: Result<T, Error>) -> Result<T, Error> {
+        if let Some((_, counted)) = &mut self.counted {
+            *counted =
+                outcome.as_ref().err().map_or(Outcome::Result, |it| Outcome::Failed(it.delivery()));
+        }
         if let Err(error) = &outcome {
             span::record_error(&self.span, error);
         }
@@ -97,11 +117,19 @@ impl Call {
     }
 }
 
-impl<R: Route> Dispatch<'_, R> {
-    pub(crate) async fn begin_tool_call(&mut self, request: &mut Request) -> Result<Begun, Error> {
-        if self.needs_approval(request.builder.method()) {
+impl<R: Route + ?Sized> Dispatch<'_, R> {
+    /// The filter comes first, so that a hidden tool neither wakes the server nor asks a person.
+    async fn permit(&mut self, request: &mut Request) -> Result<(), Error> {
+        self.server().check_filter(request)?;
+        if !request.is_past_approval && self.needs_approval(request.builder.method()) {
             Box::pin(self.approve(request)).await?;
         }
+        request.is_past_approval = true;
+        Ok(())
+    }
+
+    pub(crate) async fn begin_tool_call(&mut self, request: &mut Request) -> Result<Begun, Error> {
+        self.permit(request).await?;
         Ok(match self.run(&mut StartTool(request)).await? {
             Started::Finished(result) => Begun::Finished(result),
             Started::Task(task, status) => {
@@ -112,16 +140,16 @@ impl<R: Route> Dispatch<'_, R> {
 }
 
 pub(crate) async fn call_tool(
-    route: &impl Route,
-    mut request: Request,
+    route: &(impl Route + ?Sized),
+    request: &mut Request,
 ) -> Result<ToolResult, Error> {
-    let mut call = Call::of(route, &mut request);
+    let mut call = Call::of(route, request);
     let mut dispatch = call.dispatch(route, &request.options);
     let outcome = call
         .drive(
             route,
             pin!(async {
-                match dispatch.begin_tool_call(&mut request).await? {
+                match dispatch.begin_tool_call(request).await? {
                     Begun::Finished(result) => Ok(result),
                     Begun::Task(mut task) => Box::pin(dispatch.follow(
                         &mut task,
@@ -138,7 +166,7 @@ pub(crate) async fn call_tool(
 }
 
 pub(crate) async fn request(
-    route: &impl Route,
+    route: &(impl Route + ?Sized),
     mut request: Request,
 ) -> Result<Box<RawValue>, Error> {
     let mut call = Call::of(route, &mut request);
@@ -147,35 +175,40 @@ pub(crate) async fn request(
         .drive(
             route,
             pin!(async {
-                if dispatch.needs_approval(request.builder.method()) {
-                    Box::pin(dispatch.approve(&mut request)).await?;
-                }
+                dispatch.permit(&mut request).await?;
                 dispatch.run(&mut request).await
             }),
         )
         .await;
-    call.end(outcome).map(LazyRaw::into_raw)
+    let result = call.end(outcome)?.into_raw();
+    Ok(match request.builder.is(Method::LIST_TOOLS) {
+        true => route.endpoint().server().filter.lock().apply_to_page(result),
+        false => result,
+    })
 }
 
-pub(crate) async fn notify(route: &impl Route, notification: Notification) -> Result<(), Error> {
+pub(crate) async fn notify(
+    route: &(impl Route + ?Sized),
+    notification: Notification,
+) -> Result<(), Error> {
     let call = Call::new(route, &notification.method, None, &CallOptions::new());
     // Some servers run a request that has no id.
-    if call.dispatch(route, &CallOptions::new()).needs_approval(&notification.method) {
-        return Err(Error::new(
-            ErrorKind::Denied,
-            "a tool call cannot be approved as a notification",
-        ));
+    let is_guarded = call.dispatch(route, &CallOptions::new()).needs_approval(&notification.method)
+        || !route.endpoint().server().filter.lock().is_empty();
+    if is_guarded && notification.method == Method::CALL_TOOL.name {
+        let message = "a tool call cannot be approved or filtered as a notification";
+        return Err(Error::new(ErrorKind::Denied, message));
     }
     operation(route, call, notification).await
 }
 
-pub(crate) async fn set(route: &impl Route, setting: Setting) -> Result<(), Error> {
+pub(crate) async fn set(route: &(impl Route + ?Sized), setting: Setting) -> Result<(), Error> {
     let call = Call::new(route, setting.request().method(), setting.uri(), &CallOptions::new());
     operation(route, call, setting).await
 }
 
 pub(crate) async fn operation<O: Operation>(
-    route: &impl Route,
+    route: &(impl Route + ?Sized),
     mut call: Call,
     mut operation: O,
 ) -> Result<O::Output, Error> {
@@ -185,20 +218,20 @@ pub(crate) async fn operation<O: Operation>(
 }
 
 pub(crate) async fn list<T>(
-    route: &impl Route,
+    route: &(impl Route + ?Sized),
     list: List,
     wrap: fn(Box<RawValue>) -> T,
 ) -> Result<Vec<T>, Error> {
     Ok(read_list(route, list).await?.pages.items.into_iter().map(wrap).collect())
 }
 
-pub(crate) async fn list_tools(route: &impl Route) -> Result<Arc<[Tool]>, Error> {
+pub(crate) async fn list_tools(route: &(impl Route + ?Sized)) -> Result<Arc<[Tool]>, Error> {
     let Listed { session, tool_changes, pages } = read_list(route, List::TOOLS).await?;
     session.publish_tools(pages, tool_changes);
-    Ok(session.tools())
+    Ok(session.visible_tools())
 }
 
-async fn read_list(route: &impl Route, list: List) -> Result<Listed, Error> {
+async fn read_list(route: &(impl Route + ?Sized), list: List) -> Result<Listed, Error> {
     let mut call = Call::new(route, list.method.name, None, &CallOptions::new());
     let (mut dispatch, mut listing) =
         (call.dispatch(route, &CallOptions::new()), Listing::new(list));

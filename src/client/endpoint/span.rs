@@ -22,7 +22,7 @@ pub(super) fn open(server: &ServerContext, method: &str, subject: Option<&str>) 
         "mcp.client",
         otel.name = Empty,
         otel.kind = "client",
-        server = server.settings().name,
+        server = server.name(),
         mcp.method.name = method,
         mcp.protocol.version = Empty,
         mcp.resource.uri = Empty,

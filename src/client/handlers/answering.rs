@@ -67,7 +67,7 @@ impl Handlers {
         if method == "ping" {
             return Ok(Plan::Pong);
         }
-        let (client, settings) = (&self.client, &*self.context.settings);
+        let (client, settings) = (&self.client, &*self.context.latest());
         let params = params.unwrap_or(RawValue::NULL);
         let (handler, limit) = match method {
             "sampling/createMessage" => (
@@ -116,7 +116,7 @@ impl Handlers {
 
     /// Gives the parameters with a `maxTokens` that is within the cap.
     fn limit_sampling(&self, params: &RawValue) -> Result<Box<RawValue>, RpcError> {
-        let limits = self.context.settings.sampling;
+        let limits = self.context.latest().sampling;
         if !json::is_object(params) {
             return Err(invalid("the parameters are not an object"));
         }
@@ -136,7 +136,7 @@ impl Handlers {
     }
 
     fn count_sampling(&self) -> Result<(), RpcError> {
-        let limits = self.context.settings.sampling;
+        let limits = self.context.latest().sampling;
         let recent = &mut self.sampled_at.lock();
         while recent.front().is_some_and(|at| at.elapsed() >= RATE_WINDOW) {
             recent.pop_front();

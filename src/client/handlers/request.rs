@@ -2,7 +2,8 @@
 
 use std::{any::Any, fmt, sync::Arc};
 
-use serde_json::{Map, Value, value::RawValue};
+use serde::Serialize;
+use serde_json::{Map, Value, json, value::RawValue};
 use tokio::sync::SetOnce;
 
 use crate::{
@@ -57,6 +58,20 @@ impl ServerRequest {
     /// flight and no abandoned call or open task may still be running.
     pub fn context<T: Any>(&self) -> Option<&T> {
         self.call.as_ref()?.context.as_ref()?.downcast_ref()
+    }
+
+    /// The answer that accepts a form, with the fields of `content`. One that is `None` is left out.
+    ///
+    /// # Errors
+    ///
+    /// If `content` does not serialise to an object. A handler can return that error as it is.
+    pub fn accept(&self, content: impl Serialize) -> Result<Value, RpcError> {
+        let Ok(Value::Object(mut fields)) = serde_json::to_value(content) else {
+            let message = "the host's answer to the form is not an object";
+            return Err(RpcError::new(RpcError::INTERNAL_ERROR, message));
+        };
+        fields.retain(|_, value| !value.is_null());
+        Ok(json!({ "action": "accept", "content": fields }))
     }
 
     /// The signal that the answer is no longer wanted.

@@ -22,9 +22,10 @@ use crate::{
     client::host::Host,
     policy::{Failure, LONGEST, Policy},
     settings::{self, Identity, ProtocolMode, Settings, common::MOST_CALLS},
-    transports::{Connector, Context, Factory, Inbox, Transport},
+    transports::{Connector, Context, Factory, Inbox, RecentLog, Transport},
     util::{
         clock::Clock,
+        lock::Lock,
         redaction::{Secret, Secrets},
     },
 };
@@ -163,8 +164,11 @@ impl Server {
         for secret in &self.settings.secrets {
             secrets.keep(secret.expose());
         }
+        let settings = Arc::new(self.settings.clone());
         Context {
-            settings: Arc::new(self.settings.clone()),
+            latest: Arc::new(Lock::new(settings.clone())),
+            settings,
+            log: RecentLog::default(),
             host_env: self.host_or_default().parts().host_env.clone(),
             secrets,
             clock: Clock::new(),

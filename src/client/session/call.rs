@@ -146,6 +146,8 @@ impl Connection {
         if deadline.has_passed() {
             return Err(Error::timed_out(deadline));
         }
+        // A reload can have hidden the tool while the call waited.
+        self.server.check_filter(call)?;
         if let Some(approved) = &call.approved
             && self.tool(approved.name()).as_ref() != Some(approved)
         {

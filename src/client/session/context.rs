@@ -7,14 +7,19 @@ use rand::{SeedableRng, rngs::SmallRng};
 use tokio::{runtime::Handle, sync::Notify};
 use tracing::Span;
 
-use super::{Connection, task::OpenTasks};
+use super::{Connection, Request, task::OpenTasks};
 use crate::{
-    client::handlers::{Client, Direction, Handlers},
+    client::{
+        error::{Error, ErrorKind},
+        filter::Filter,
+        handlers::{Client, Direction, Handlers},
+        snapshot::CallCounts,
+    },
     policy::{Failure, download::DownloadTime},
-    protocol::{LogLevel, Notice, Revision},
+    protocol::{LogLevel, Notice, Revision, Tool},
     settings::{Identity, Settings},
     transports::Context,
-    util::{lock::Lock, unwind::catch},
+    util::{lock::Lock, printable::shortened_name, unwind::catch},
 };
 
 /// What all the sessions with one server have in common.
@@ -27,6 +32,8 @@ pub(crate) struct ServerContext {
     pub jitter: Lock<SmallRng>,
     pub handlers: Handlers,
     pub tasks: OpenTasks,
+    pub filter: Lock<Arc<Filter>>,
+    pub calls: Arc<Lock<CallCounts>>,
     /// The newest session that was established. It may have ended.
     pub latest: Lock<Weak<Connection>>,
     pub(super) event_sink: Weak<dyn EventSink>,
@@ -56,6 +63,7 @@ pub(crate) trait EventSink: Send + Sync {
 impl ServerContext {
     pub fn new(
         context: Context,
+        filter: Filter,
         client: Arc<Client>,
         event_sink: Weak<dyn EventSink>,
         jitter_seed: u64,
@@ -66,6 +74,8 @@ impl ServerContext {
             span: tracing::warn_span!("server", name = context.settings.name),
             handlers: Handlers::new(client, context.clone()),
             tasks: OpenTasks::default(),
+            filter: Lock::new(Arc::new(filter)),
+            calls: Arc::default(),
             latest: Lock::default(),
             context,
             runtime,
@@ -75,8 +85,33 @@ impl ServerContext {
         }
     }
 
-    pub fn settings(&self) -> &Settings {
-        &self.context.settings
+    pub fn name(&self) -> &str {
+        &self.context.settings.name
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        self.context.latest()
+    }
+
+    /// The tools that the host may see.
+    pub fn visible(&self, tools: &Arc<[Tool]>) -> Arc<[Tool]> {
+        let filter = self.filter.lock().clone();
+        filter.apply(self.name(), tools)
+    }
+
+    /// Refuses a call to a tool that the filter hides.
+    pub fn check_filter(&self, request: &Request) -> Result<(), Error> {
+        if !request.builder.is(crate::protocol::Method::CALL_TOOL) {
+            return Ok(());
+        }
+        let filter = self.filter.lock();
+        // A server may make a name out of what is not a string.
+        if request.tool().map_or(filter.is_empty(), |tool| filter.allows(tool)) {
+            return Ok(());
+        }
+        let (tool, server) = (shortened_name(request.tool().unwrap_or_default()), self.name());
+        let message = format!("the tool `{tool}` is hidden by the tool filter of `{server}`");
+        Err(Error::new(ErrorKind::UnknownTool, message))
     }
 
     /// Resolves with the first answer that `look` gives, now or after a change.
@@ -103,7 +138,7 @@ impl ServerContext {
     pub(super) fn tap(&self, direction: Direction, message: &[u8]) -> Result<(), Failure> {
         let Some(tap) = &self.handlers.client.tap else { return Ok(()) };
         let text = self.context.secrets.scrub(&String::from_utf8_lossy(message));
-        catch(|| tap(&self.settings().name, direction, &text))
+        catch(|| tap(self.name(), direction, &text))
             .map_err(|panic| self.context.panicked("showing a message", &panic))
     }
 

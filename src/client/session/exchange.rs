@@ -83,6 +83,10 @@ impl Connection {
         revision.is_stateless() && self.transport() == Some(TransportKind::Http)
     }
 
+    pub fn pid(&self) -> Option<u32> {
+        self.channel.get()?.pid()
+    }
+
     pub fn transport(&self) -> Option<TransportKind> {
         self.channel.get().map(|channel| channel.kind())
     }
@@ -193,7 +197,7 @@ impl Connection {
             Some(negotiated) => negotiated.meta[usize::from(takes_tasks)].clone(),
             None => self.server.handlers.client.stateless_meta(
                 revision,
-                self.server.settings(),
+                &self.server.settings(),
                 takes_tasks,
                 capabilities,
             ),

@@ -112,7 +112,7 @@ impl Connection {
     }
 
     async fn keep_listening(&self, mut wanted: ListenFilter, starts: &mpsc::Sender<Start>) {
-        let policy = &self.server.settings().policy;
+        let policy = self.server.settings().policy;
         let first_backoff = Backoff::new(policy.initial_backoff, policy.max_backoff);
         let mut backoff = first_backoff;
         loop {

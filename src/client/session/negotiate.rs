@@ -97,7 +97,7 @@ impl Connection {
         let meta = [false, true].map(|takes_tasks| match revision.is_stateless() {
             true => self.server.handlers.client.stateless_meta(
                 revision,
-                self.server.settings(),
+                &self.server.settings(),
                 takes_tasks,
                 None,
             ),
@@ -194,7 +194,7 @@ impl Connection {
         let mut builder = RequestBuilder::new(method);
         if !revision.is_stateless() {
             builder =
-                self.server.handlers.client.introduce(builder, revision, self.server.settings());
+                self.server.handlers.client.introduce(builder, revision, &self.server.settings());
         }
         let request = self.sending(&mut builder, Role::Opening);
         match self.ask(Sending { revision, attended, ..request }).await {

@@ -38,6 +38,18 @@ impl Connection {
         review
     }
 
+    /// Holds new calls back at once. The future resolves when no call and no task is left, or the
+    /// session has ended.
+    pub fn drain(self: Arc<Self>) -> impl Future<Output = ()> {
+        self.gate.record.lock().occupancy.drain();
+        async move {
+            // A call opens its task before it leaves, so the count is read under the lock.
+            let is_drained =
+                || self.gate.record.lock().occupancy.is_drained(self.server.tasks.count(None));
+            self.server.until(|| (self.has_ended() || is_drained()).then_some(())).await;
+        }
+    }
+
     /// A suspicion starts a probe whether or not anyone supervises, since new calls wait for it.
     pub(super) fn call_ended(&self, end: CallEnd) {
         let (is_suspect, is_lost) = self.gate.call_ended(end);
@@ -169,7 +181,10 @@ impl Gate {
 
     pub fn leave(&self) {
         let mut record = self.record.lock();
-        if record.occupancy.leave(now()) && std::mem::take(&mut record.recycling_waits) {
+        let was_last = record.occupancy.leave(now());
+        if was_last
+            && (std::mem::take(&mut record.recycling_waits) || record.occupancy.is_drained(0))
+        {
             drop(record);
             self.changed.notify_waiters();
         }

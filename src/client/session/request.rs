@@ -34,6 +34,8 @@ pub(crate) struct Request {
     pub scope: Option<Arc<CallScope>>,
     /// The tool as the host saw it when it approved the call.
     pub approved: Option<Tool>,
+    /// So that the host is not asked again when a reload passes the call on to a new server.
+    pub is_past_approval: bool,
     /// The id of the latest sending, and whether its result may be a task's handle.
     pub(super) last_id: u64,
     pub(super) may_be_task: bool,
@@ -47,6 +49,7 @@ impl Request {
             tasks: Tasks::Follow,
             scope: None,
             approved: None,
+            is_past_approval: false,
             last_id: 0,
             may_be_task: false,
         }

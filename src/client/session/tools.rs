@@ -56,6 +56,10 @@ impl Connection {
         self.tool_list.lock().tools.clone()
     }
 
+    pub fn visible_tools(&self) -> Arc<[Tool]> {
+        self.server.visible(&self.tools())
+    }
+
     pub fn tool(&self, name: &str) -> Option<Tool> {
         self.tool_list.lock().tools.iter().find(|tool| tool.name() == name).cloned()
     }

@@ -79,23 +79,19 @@ impl Driver {
             if let Some(action) = shared.state.lock().commands.next(is_lost, is_due) {
                 return action;
             }
-            let due = async {
-                match &*state {
-                    AnyState::Connected(connected) if !is_proven => tokio::select! {
-                        biased;
-                        () = connected.proven() => false,
-                        _ = connected.supervise() => true,
-                    },
-                    _ => {
-                        state.due(&shared.endpoint).await;
-                        true
-                    }
-                }
+            let unproven = match &*state {
+                AnyState::Connected(connected) if !is_proven => Some(connected.handle()),
+                _ => None,
+            };
+            let proven = async {
+                unproven?.proven().await;
+                Some(())
             };
             tokio::select! {
                 biased;
                 () = shared.commanded.notified() => {}
-                due = due => is_due = due,
+                Some(()) = proven => {}
+                () = state.due(&shared.endpoint) => is_due = true,
             }
         }
     }

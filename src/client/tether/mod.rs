@@ -7,7 +7,6 @@
 mod driver;
 mod health_log;
 mod shared;
-mod task;
 #[cfg(all(test, shuttle))]
 mod tests;
 
@@ -15,7 +14,6 @@ use std::{fmt, sync::Arc};
 
 use tracing::Instrument;
 
-pub use self::task::{Task, TaskHandle};
 use self::{
     driver::{Driver, availability},
     shared::{Shared, SharedState},
@@ -27,15 +25,21 @@ use crate::{
         events::{Event, Events},
         server::Server,
         session::ServerInfo,
+        snapshot::Snapshot,
     },
-    policy::admission::{Caller, Waiter},
+    policy::{
+        Failure,
+        admission::{Caller, Waiter},
+    },
     protocol::Tool,
     states::{Connecting, Recycled, Status},
+    transports::LogLine,
     util::clock::now,
 };
 
 /// Hears every event, in order, before the calls that it affects. It must not block or listen.
-pub(crate) type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
+/// It also gets the published tools as they are before the filter.
+pub(crate) type Observer = Arc<dyn Fn(&Event, &Arc<[Tool]>) + Send + Sync>;
 
 /// What a fleet adds to the start of a tether.
 #[derive(Default)]
@@ -44,6 +48,8 @@ pub(crate) struct StartOptions {
     /// Start in `Recycled`, with these published.
     pub cached: Option<(Arc<ServerInfo>, Arc<[Tool]>)>,
     pub launch_limiter: Option<LaunchLimiter>,
+    /// The server that this one replaces. Its log goes on, and its tools stay until ours are known.
+    pub predecessor: Option<Tether>,
 }
 
 /// A supervised connection to one server.
@@ -90,12 +96,15 @@ impl Tether {
     }
 
     pub(crate) fn launch(server: &Server, launch: StartOptions) -> Result<Self, Error> {
-        let prepared = Prepared::new(server)?;
+        let predecessor = launch.predecessor.as_ref().map(Self::route);
+        let log = predecessor.map(|it| it.endpoint.server().context.log.clone());
+        let prepared = Prepared::new(server, log.unwrap_or_default())?;
         let current = match launch.cached {
             Some(_) => AnyState::Recycled(Recycled::lazy(server.lifecycle_policy(), now())),
             None => AnyState::Connecting(Connecting::new(server.lifecycle_policy(), now())),
         };
         let (info, tools) = launch.cached.unzip();
+        let tools = tools.or_else(|| Some(predecessor?.state.lock().listed.clone()));
         let state = SharedState::new(
             current.status(),
             availability(&current),
@@ -122,7 +131,7 @@ impl Tether {
 
     /// The host's name for the server.
     pub fn name(&self) -> &str {
-        &self.route().endpoint.server().settings().name
+        self.route().endpoint.server().name()
     }
 
     /// The present state, and why.
@@ -135,7 +144,7 @@ impl Tether {
         self.route().listen()
     }
 
-    /// The published tools. There are none before the first connection, or once the server parks.
+    /// The published tools that pass the filter. There are none before the first connection, or once the server parks.
     ///
     /// If a stateless server's `ttlMs` has passed, this also starts a refresh in the background.
     pub fn tools(&self) -> Arc<[Tool]> {
@@ -156,6 +165,45 @@ impl Tether {
         self.route().command(|commands| commands.reconnect = true);
     }
 
+    /// As [`reconnect`](Self::reconnect), once the calls and tasks in flight have ended. New calls
+    /// wait for the new session. What is still in flight after the server's
+    /// [`timeout`](Server::timeout) fails.
+    pub fn reconnect_gracefully(&self) {
+        let shared = &self.0.0;
+        let mut state = shared.state.lock();
+        let Some(session) = state.session().cloned() else {
+            drop(state);
+            return self.reconnect();
+        };
+        if !std::mem::replace(&mut state.is_draining, true) {
+            drop(state);
+            let (shared, drained) = (shared.clone(), shared.drain(session.clone()));
+            self.runtime().spawn(async move {
+                drained.await;
+                // A session that has ended meanwhile is being replaced anyway.
+                shared.command(|commands| commands.reconnect |= !session.has_ended());
+            });
+        }
+    }
+
+    /// How the server is doing, as one value that can be shown or serialised.
+    pub fn snapshot(&self) -> Snapshot {
+        let state = self.route().state.lock();
+        let mut snapshot = Snapshot::new(self.name(), &state.status);
+        snapshot.last_error = state.last_error.as_ref().map(ToString::to_string);
+        snapshot.pid = state.session().and_then(|session| session.pid());
+        snapshot.revision = state.info.as_ref().map(|info| info.revision());
+        snapshot.restarts = state.restarts;
+        snapshot.calls = *self.route().endpoint.server().calls.lock();
+        snapshot
+    }
+
+    /// The last 500 lines of the server's stderr and its last 100 transitions, oldest first, across
+    /// its restarts. A line is cut at 1,000 characters, and its secrets are hidden.
+    pub fn recent_log(&self) -> Vec<LogLine> {
+        self.route().endpoint.server().context.log.lines()
+    }
+
     /// Stops the server for all clones, and waits until nothing is left of it: 10 s at most.
     ///
     /// Calls in flight fail. Once polled, the shutdown goes on even if the future is dropped.
@@ -169,11 +217,45 @@ impl Tether {
         self.route().stop();
     }
 
+    /// Takes settings that need no new connection.
+    pub(crate) fn apply(&self, server: &Server) -> Result<(), Failure> {
+        let shared = self.route();
+        shared.endpoint.apply(server)?;
+        shared.publish_tools(None);
+        // The task takes a new policy when it next begins to wait.
+        shared.commanded.notify_one();
+        Ok(())
+    }
+
+    /// Shows the present session, tools and state to an observer that begins in mid-life.
+    pub(crate) fn replay(&self, observe: impl Fn(&Event, &Arc<[Tool]>)) {
+        let state = self.route().state.lock();
+        let events = state.info.clone().map(Event::Session).into_iter().chain(state.as_events());
+        events.for_each(|event| observe(&event, &state.listed));
+    }
+
+    /// Starts nothing more, and holds new calls back. The future resolves when it is time to shut down.
+    pub(crate) fn retire(&self) -> impl Future<Output = ()> + use<> {
+        let shared = self.route();
+        shared.endpoint.refuse_attempts();
+        let mut state = shared.state.lock();
+        let session = state.session().cloned();
+        // Under the lock, so that no call enters a session that is published just now.
+        state.commands.stop |= session.is_none();
+        drop(state);
+        let drained = session.map(|session| shared.drain(session));
+        async {
+            if let Some(drained) = drained {
+                drained.await;
+            }
+        }
+    }
+
     pub(crate) fn runtime(&self) -> &tokio::runtime::Handle {
         &self.route().endpoint.server().runtime
     }
 
-    fn route(&self) -> &Shared {
+    pub(crate) fn route(&self) -> &Shared {
         &self.0.0
     }
 }

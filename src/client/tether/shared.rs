@@ -11,7 +11,7 @@ use crate::{
         endpoint::{Endpoint, LaunchLimiter, Prepared, Route},
         error::{Error, ErrorKind},
         events::{Broadcast, Event, Events},
-        session::{Connection, EventSink, ServerInfo},
+        session::{Connection, EventSink, ServerContext, ServerInfo},
     },
     policy::{
         Failure,
@@ -20,15 +20,19 @@ use crate::{
     },
     protocol::{Notice, Tool},
     states::{State, Status},
-    util::{clock::now, lock::Lock},
+    transports::LogSource,
+    util::{
+        clock::{now, timeout},
+        lock::Lock,
+    },
 };
 
 /// Changes that a listener may fall behind by, beyond the room for notifications.
 const QUEUED_CHANGES: usize = 1024;
 
-pub(super) struct Shared {
-    pub endpoint: Endpoint,
-    pub state: Lock<SharedState>,
+pub(crate) struct Shared {
+    pub(super) endpoint: Endpoint,
+    pub(super) state: Lock<SharedState>,
     /// Wakes the lifecycle task.
     pub commanded: Notify,
     /// Held from a change of the state until its events are out, which keeps them in order.
@@ -39,34 +43,64 @@ struct Publisher {
     broadcast: Broadcast<Event>,
     observer: Option<Observer>,
     health: HealthLog,
+    listed: Arc<[Tool]>,
 }
 
 impl Publisher {
     fn send(&mut self, event: &Event) {
-        self.observer.iter().for_each(|observe| observe(event));
+        self.observer.iter().for_each(|observe| observe(event, &self.listed));
         self.broadcast.send(event);
     }
 }
 
 impl Shared {
-    pub fn new(
+    pub(super) fn new(
         prepared: Prepared<'_>,
         launch_limiter: Option<LaunchLimiter>,
         state: SharedState,
         observer: Option<Observer>,
     ) -> Arc<Self> {
-        let mut publisher = Publisher {
-            broadcast: Broadcast::new(QUEUED_CHANGES),
-            observer,
-            health: HealthLog::Good,
-        };
-        state.as_events().for_each(|event| publisher.send(&event));
-        Arc::new_cyclic(|me: &Weak<Self>| Self {
+        let (broadcast, listed) = (Broadcast::new(QUEUED_CHANGES), state.listed.clone());
+        let publisher = Publisher { broadcast, observer, health: HealthLog::Good, listed };
+        let shared = Arc::new_cyclic(|me: &Weak<Self>| Self {
             endpoint: prepared.build(me.clone(), launch_limiter),
             state: Lock::new(state),
             commanded: Notify::new(),
             publisher: Lock::new(publisher),
-        })
+        });
+        let (server, mut state) = (shared.endpoint.server(), shared.state.lock());
+        state.tools = server.visible(&state.listed);
+        server.context.log.push(LogSource::State, &state.status.to_string());
+        // The first event holds even no tools, which withdraws those of a predecessor.
+        let first = [Event::Tools(state.tools.clone()), Event::State(state.status.clone())];
+        drop(state);
+        first.iter().for_each(|event| shared.publisher.lock().send(event));
+        shared
+    }
+
+    /// Holds new calls back at once. The future resolves when those in flight have ended, or the
+    /// server's `timeout` has passed.
+    pub fn drain(&self, session: Arc<Connection>) -> impl Future<Output = ()> + use<> {
+        let (drained, limit) = (session.drain(), self.endpoint.server().settings().timeout);
+        async move { _ = timeout(limit, drained).await }
+    }
+
+    /// Publishes the tools again, if they have changed. A session that is not the live one is ignored.
+    pub fn publish_tools(&self, listed_by: Option<&Connection>) {
+        let mut publisher = self.publisher.lock();
+        let mut state = self.state.lock();
+        let is_live = |session: &Connection| {
+            state.session().is_some_and(|live| std::ptr::eq(&**live, session))
+        };
+        if listed_by.is_none_or(is_live) {
+            if listed_by.is_some() {
+                state.take_listed();
+            }
+            let event = state.filter_tools(self.endpoint.server());
+            publisher.listed = state.listed.clone();
+            drop(state);
+            event.inspect(|event| publisher.send(event));
+        }
     }
 
     pub fn command(&self, ask: impl FnOnce(&mut Commands)) {
@@ -87,10 +121,14 @@ impl Shared {
     }
 
     /// Shows a new state: first to the listeners, then to the calls that it releases or fails.
-    pub fn publish(&self, status: Status, availability: Availability) {
+    pub(super) fn publish(&self, status: Status, availability: Availability) {
         let mut publisher = self.publisher.lock();
         publisher.health.log(&status);
-        let events = self.state.lock().enter(status, availability);
+        let (server, mut state) = (self.endpoint.server(), self.state.lock());
+        server.context.log.push(LogSource::State, &status.to_string());
+        let events = state.enter(status, availability, server);
+        publisher.listed = state.listed.clone();
+        drop(state);
         events.iter().for_each(|event| publisher.send(event));
         drop(publisher);
         self.endpoint.server().changed.notify_waiters();
@@ -120,7 +158,9 @@ impl Shared {
 }
 
 impl Route for Shared {
-    const RETRIES: bool = true;
+    fn spans_sessions(&self) -> bool {
+        true
+    }
 
     fn endpoint(&self) -> &Endpoint {
         &self.endpoint
@@ -158,25 +198,28 @@ impl EventSink for Shared {
     }
 
     fn tools_changed(&self, session: &Connection) {
-        let mut publisher = self.publisher.lock();
-        let mut state = self.state.lock();
-        let is_live = state.session().is_some_and(|live| std::ptr::eq(&**live, session));
-        if is_live && let Some(event) = state.update_tools() {
-            drop(state);
-            publisher.send(&event);
-        }
+        self.publish_tools(Some(session));
     }
 }
 
 pub(super) struct SharedState {
     pub status: Status,
     pub availability: Availability,
+    /// The published tools, before the filter and after it.
+    pub listed: Arc<[Tool]>,
     pub tools: Arc<[Tool]>,
     pub info: Option<Arc<ServerInfo>>,
     pub commands: Commands,
     pub setbacks: Setbacks,
     /// The last setback, until the server connects.
     pub last_failure: Option<Failure>,
+    /// The last setback, even if the server has connected since.
+    pub last_error: Option<Failure>,
+    pub restarts: u64,
+    /// The last session was not recycled, so the next one is a restart.
+    is_restarting: bool,
+    /// A graceful reconnect waits for the live session.
+    pub is_draining: bool,
     /// The task has ended, and nothing is left of the server.
     pub finished: bool,
 }
@@ -191,18 +234,23 @@ impl SharedState {
     pub fn new(
         status: Status,
         availability: Availability,
-        tools: Arc<[Tool]>,
+        listed: Arc<[Tool]>,
         info: Option<Arc<ServerInfo>>,
     ) -> Self {
         let commands = Commands::default();
         Self {
             status,
             availability,
-            tools,
+            listed,
+            tools: Arc::default(),
             info,
             commands,
             setbacks: Setbacks::default(),
             last_failure: None,
+            last_error: None,
+            restarts: 0,
+            is_restarting: false,
+            is_draining: false,
             finished: false,
         }
     }
@@ -244,32 +292,47 @@ impl SharedState {
         tools.into_iter().chain([Event::State(self.status.clone())])
     }
 
-    /// Takes the tools that the state publishes, and says so if they differ.
-    pub fn update_tools(&mut self) -> Option<Event> {
-        let tools = match self.session() {
-            Some(session) => session.tools(),
-            None if self.status.publishes_tools() => return None,
-            None => Arc::default(),
-        };
-        let old = std::mem::replace(&mut self.tools, tools);
+    /// Takes the tools that the state publishes.
+    fn take_listed(&mut self) {
+        match self.session() {
+            Some(session) => self.listed = session.tools(),
+            None if self.status.publishes_tools() => {}
+            None => self.listed = Arc::default(),
+        }
+    }
+
+    /// Applies the filter, and says so if the result differs.
+    fn filter_tools(&mut self, server: &ServerContext) -> Option<Event> {
+        let old = std::mem::replace(&mut self.tools, server.visible(&self.listed));
         (old != self.tools).then(|| Event::Tools(self.tools.clone()))
     }
 
-    pub fn enter(&mut self, status: Status, availability: Availability) -> Vec<Event> {
+    pub fn enter(
+        &mut self,
+        status: Status,
+        availability: Availability,
+        server: &ServerContext,
+    ) -> Vec<Event> {
+        self.is_draining = false;
         (self.status, self.availability) = (status.clone(), availability);
         match status.state() {
             State::Connecting => self.commands.attempt_began(),
-            State::Connected => self.last_failure = None,
+            State::Connected => {
+                self.last_failure = None;
+                self.restarts += u64::from(std::mem::replace(&mut self.is_restarting, true));
+            }
             State::Degraded | State::Parked => {
                 self.setbacks.all += 1;
                 self.setbacks.parks += u64::from(status.state() == State::Parked);
                 self.last_failure = status.failure().cloned();
+                self.last_error.clone_from(&self.last_failure);
             }
-            State::Recycled | State::Stopped => {}
+            State::Recycled | State::Stopped => self.is_restarting = false,
         }
         let info = self.session().and_then(|session| session.info()).map(Arc::new);
         self.info = info.clone().or(self.info.take());
-        [info.map(Event::Session), self.update_tools(), Some(Event::State(status))]
+        self.take_listed();
+        [info.map(Event::Session), self.filter_tools(server), Some(Event::State(status))]
             .into_iter()
             .flatten()
             .collect()

@@ -46,7 +46,7 @@ fn tether() -> Arc<Shared> {
     let server = Server::stream(|| async { Ok(tokio::io::empty()) }).max_concurrent_calls(2);
     let lazy = AnyState::Recycled(Recycled::lazy(Policy::new(), now()));
     let state = SharedState::new(lazy.status(), availability(&lazy), Arc::default(), None);
-    Shared::new(Prepared::new(&server).unwrap(), None, state, None)
+    Shared::new(Prepared::new(&server, Default::default()).unwrap(), None, state, None)
 }
 
 fn connect(shared: &Shared) -> Arc<Connection> {

@@ -578,3 +578,14 @@ fn a_server_that_puts_a_probe_off_gets_none_for_its_silence_until_it_has_spoken(
     liveness.heard(at(100));
     assert_eq!(liveness.probe_silence(at(105)), Some(Probe::Ping));
 }
+
+#[test]
+fn a_session_is_drained_when_it_holds_new_calls_and_has_no_call_and_no_task() {
+    let mut occupancy = Occupancy::default();
+    assert!(!occupancy.is_drained(0));
+    occupancy.enter();
+    occupancy.drain();
+    assert_eq!([0, 1].map(|tasks| occupancy.is_drained(tasks)), [false, false]);
+    occupancy.leave(at(0));
+    assert_eq!([0, 1].map(|tasks| occupancy.is_drained(tasks)), [true, false]);
+}

@@ -149,6 +149,15 @@ fn a_saved_state_counts_and_a_report_about_an_earlier_one_does_not() {
 }
 
 #[test]
+fn the_end_of_an_earlier_attempt_leaves_the_present_one_open() {
+    let mut rig = Rig::new(Policy::new());
+    let (earlier, _) = rig.launch(&mut rig.forged());
+    let (present, _) = rig.launch(&mut rig.forged());
+    rig.end(earlier, None);
+    assert!(rig.checkpoint.is_attempting(present) && !rig.checkpoint.is_attempting(earlier));
+}
+
+#[test]
 fn a_launch_keeps_what_only_the_host_knows() {
     let mut rig = Rig::new(Policy::new());
     let since = rig.now;
@@ -161,6 +170,16 @@ fn a_launch_keeps_what_only_the_host_knows() {
     let mut later = rig.forged();
     rig.launch(&mut later);
     assert!(later.status().publishes_tools());
+}
+
+#[test]
+fn a_new_policy_outlasts_a_state_that_was_made_under_the_old_one() {
+    let (mut rig, policy) = (Rig::new(Policy::new()), Policy::new().idle_timeout(SECOND));
+    let (mut connected, _, version) = rig.connect();
+    rig.checkpoint.set_policy(policy);
+    rig.checkpoint.save(version, Seen::Connected(&connected));
+    connected.set_policy(rig.checkpoint.policy());
+    assert_eq!(connected.recycle_at(None), Some((rig.now + SECOND, RecycleReason::Idle)));
 }
 
 #[test]

@@ -19,13 +19,13 @@ use crate::util::lock::Lock;
 const SESSION_HEADER: &str = "mcp-session-id";
 
 #[derive(Debug)]
-pub(super) struct Endpoint {
+pub(super) struct Service {
     mock: Mock,
     pub(super) sessions: Lock<BTreeSet<String>>,
     pub(super) always_stream: AtomicBool,
 }
 
-impl Endpoint {
+impl Service {
     pub(super) fn new(mock: Mock) -> Self {
         Self { mock, sessions: Lock::default(), always_stream: AtomicBool::new(false) }
     }

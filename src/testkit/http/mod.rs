@@ -17,7 +17,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, JoinSet};
 
-use self::endpoint::Endpoint;
+use self::endpoint::Service;
 use super::Mock;
 
 /// Room for a test that opens all its connections at once.
@@ -28,7 +28,7 @@ const BACKLOG: u32 = 1024;
 /// A request that it refuses for an unknown session is not run, and so is not in the journal.
 #[derive(Debug)]
 pub struct HttpMock {
-    endpoint: Arc<Endpoint>,
+    endpoint: Arc<Service>,
     address: SocketAddr,
     /// The task that accepts connections, and the sender whose drop stops it.
     listening: Option<(JoinHandle<()>, oneshot::Sender<()>)>,
@@ -44,7 +44,7 @@ impl Mock {
     /// If the port cannot be bound.
     pub async fn serve_http(&self, port: u16) -> io::Result<HttpMock> {
         let listener = bind((Ipv4Addr::LOCALHOST, port).into())?.listen(BACKLOG)?;
-        let (address, endpoint) = (listener.local_addr()?, Arc::new(Endpoint::new(self.clone())));
+        let (address, endpoint) = (listener.local_addr()?, Arc::new(Service::new(self.clone())));
         let listening = Some(listen(listener, endpoint.clone()));
         Ok(HttpMock { endpoint, address, listening, reservation: None })
     }
@@ -99,7 +99,7 @@ fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
     Ok(socket)
 }
 
-fn listen(listener: TcpListener, endpoint: Arc<Endpoint>) -> (JoinHandle<()>, oneshot::Sender<()>) {
+fn listen(listener: TcpListener, endpoint: Arc<Service>) -> (JoinHandle<()>, oneshot::Sender<()>) {
     let (stop, mut stopped) = oneshot::channel();
     let task = tokio::spawn(async move {
         let mut connections = JoinSet::new();
@@ -119,7 +119,7 @@ fn listen(listener: TcpListener, endpoint: Arc<Endpoint>) -> (JoinHandle<()>, on
     (task, stop)
 }
 
-async fn serve(stream: TcpStream, endpoint: Arc<Endpoint>) {
+async fn serve(stream: TcpStream, endpoint: Arc<Service>) {
     let _ = stream.set_nodelay(true);
     let service = service_fn(|request| Arc::clone(&endpoint).respond(request));
     let builder = auto::Builder::new(TokioExecutor::new());

@@ -46,7 +46,7 @@ impl HttpShared {
     }
 
     fn auth_inputs(&self, inputs: &ResolvedSettings) -> auth::OAuthInputs {
-        let Context { settings, host_env, secrets, clock } = self.context.clone();
+        let Context { settings, host_env, secrets, clock, .. } = self.context.clone();
         auth::OAuthInputs {
             url: inputs.url.clone(),
             client: self.client.clone(),

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::{
     link::{Link, SendOptions},
-    refusal::Session,
+    refusal::InSession,
 };
 use crate::{
     policy::{Class, Failure, Phase, classify},
@@ -23,7 +23,7 @@ impl Link {
         &self,
         failure: Failure,
         message: &Outgoing,
-        session: Session<'_>,
+        session: InSession<'_>,
     ) -> Failure {
         let is_in_doubt = message.kind == MessageKind::Call
             && classify(&failure, Phase::Session) == Class::Auth
@@ -40,7 +40,7 @@ impl Link {
 
     /// Every protected server protects its list of tools. `None` with the host's own credentials,
     /// which a new session may renew.
-    async fn lets_a_list_in(&self, session: Session<'_>) -> Option<bool> {
+    async fn lets_a_list_in(&self, session: InSession<'_>) -> Option<bool> {
         // The session's own ids are numbers, so the reply is never taken for a call's.
         let id = rand::random::<u64>();
         let list = format!(r#"{{"jsonrpc":"2.0","id":"access-check-{id}","method":"tools/list"}}"#);

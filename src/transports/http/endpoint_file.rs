@@ -13,7 +13,7 @@ use crate::{
 /// Far more than a URL, a token and a number need.
 const MAX_FILE_BYTES: u64 = 64 * 1024;
 
-pub(super) struct Address {
+pub(super) struct Published {
     pub url: Url,
     pub token: Option<Secret>,
 }
@@ -26,7 +26,7 @@ struct EndpointFile {
 }
 
 /// Blocks. Every failure is transient: the program may be about to start, or be writing the file.
-pub(super) fn read(path: &Path) -> Result<Address, Failure> {
+pub(super) fn read(path: &Path) -> Result<Published, Failure> {
     let unusable = |why: &str| {
         Failure::new(
             FailureKind::EndpointFile,
@@ -40,7 +40,7 @@ pub(super) fn read(path: &Path) -> Result<Address, Failure> {
     parse(&text, is_running).map_err(|why| unusable(&why))
 }
 
-fn parse(text: &str, is_running: fn(u32) -> bool) -> Result<Address, String> {
+fn parse(text: &str, is_running: fn(u32) -> bool) -> Result<Published, String> {
     // The parser's own message may quote the token.
     let published: EndpointFile = serde_json::from_str(text).map_err(|error| {
         let (line, column) = (error.line(), error.column());
@@ -53,7 +53,7 @@ fn parse(text: &str, is_running: fn(u32) -> bool) -> Result<Address, String> {
     if let Some(pid) = published.pid.filter(|pid| !is_running(*pid)) {
         return Err(format!("was left by process {pid}, which is not running; start the program"));
     }
-    Ok(Address { url, token: published.token.filter(|token| !token.is_empty()).map(Secret::new) })
+    Ok(Published { url, token: published.token.filter(|token| !token.is_empty()).map(Secret::new) })
 }
 
 #[cfg(unix)]

@@ -6,7 +6,7 @@ use http::{
 };
 use percent_encoding::percent_decode_str;
 
-use super::{Hooks, endpoint_file::Endpoint};
+use super::{Hooks, endpoint_file::Published};
 use crate::{
     policy::{Failure, FailureKind},
     settings::{
@@ -59,11 +59,11 @@ impl ResolvedSettings {
     pub fn resolve(
         context: &Context,
         hooks: &Hooks,
-        endpoint: Option<Endpoint>,
+        endpoint: Option<Published>,
     ) -> Result<Self, Failure> {
         let http = &context.settings.http;
         let (url, live_token) = match endpoint {
-            Some(Endpoint { url, token }) => (url, token),
+            Some(Published { url, token }) => (url, token),
             None => (configured_url(http)?, None),
         };
         let mut headers = HeaderMap::new();

@@ -7,7 +7,7 @@ use tokio::sync::SetOnce;
 
 use super::{
     link::{self, Background, Link, SendOptions},
-    refusal::{Refusal, Session},
+    refusal::{InSession, Refusal},
     web_page::{self, Content},
 };
 use crate::{
@@ -67,7 +67,7 @@ impl Legacy {
             .send(request, SendOptions { is_opening: false, ..SendOptions::of(message) })
             .await?;
         if !response.status.is_success() {
-            let session = Session { url: &self.endpoint, headers: &headers };
+            let session = InSession { url: &self.endpoint, headers: &headers };
             let session = (message.kind != MessageKind::Opening).then_some(session);
             let refusal = Refusal::read(link, response).await;
             return Box::pin(refusal.settle(link, session, message)).await;
@@ -105,7 +105,7 @@ impl Channel for Legacy {
         Box::pin(async move {
             let Err(failure) = self.post(&message).await else { return Ok(()) };
             let headers = self.link.post_headers(message.revision);
-            let session = Session { url: &self.endpoint, headers: &headers };
+            let session = InSession { url: &self.endpoint, headers: &headers };
             Err(Box::pin(self.link.failed(failure, &message, session)).await)
         })
     }

@@ -10,7 +10,7 @@ use tokio::{
 
 use super::{
     link::{self, Link, SESSION_ID, SILENCE_LIMIT, SendOptions},
-    refusal::{self, Refusal, Session},
+    refusal::{self, InSession, Refusal},
     reply,
     web_page::Content,
 };
@@ -48,7 +48,7 @@ pub(super) async fn listen(link: Arc<Link>, headers: Arc<HeaderMap>, answered: w
                 }
             }
             Ok(response) if events.is_some() => {
-                let ceiling = link.shared.context.settings.policy.parked_probe_interval;
+                let ceiling = link.shared.context.latest().policy.parked_probe_interval;
                 asked = response.retry_after().unwrap_or_default().min(ceiling);
                 let status = response.status.as_u16();
                 // 409 comes from a server that has not yet noticed the end of the last stream.
@@ -128,7 +128,7 @@ async fn has_expired(link: &Link, headers: &HeaderMap, response: Response) -> bo
         return false;
     }
     let refusal = Refusal::read(link, response).await;
-    let has_expired = refusal::refuses_a_ping(link, Session { url: &link.url, headers }).await;
+    let has_expired = refusal::refuses_a_ping(link, InSession { url: &link.url, headers }).await;
     if has_expired {
         link.retire_if_fatal(&refusal.expiry(link));
     }

@@ -41,7 +41,7 @@ pub(super) struct Refusal {
 
 /// Where the messages of a session are posted, and with which headers.
 #[derive(Clone, Copy)]
-pub(super) struct Session<'a> {
+pub(super) struct InSession<'a> {
     pub url: &'a Url,
     pub headers: &'a HeaderMap,
 }
@@ -64,7 +64,7 @@ impl Refusal {
     pub async fn settle(
         &self,
         link: &Link,
-        session: Option<Session<'_>>,
+        session: Option<InSession<'_>>,
         message: &Outgoing,
     ) -> Result<(), Failure> {
         if let Some(session) = session.filter(|_| !self.became_get)
@@ -131,7 +131,7 @@ impl Refusal {
         format!("HTTP {status}{reason} from {url}{}", quoted(link, &self.body))
     }
 
-    async fn means_expiry(&self, link: &Link, session: Session<'_>) -> bool {
+    async fn means_expiry(&self, link: &Link, session: InSession<'_>) -> bool {
         self.status == StatusCode::NOT_FOUND
             || (may_mean_expiry(self.status) && refuses_a_ping(link, session).await)
     }
@@ -143,7 +143,7 @@ pub(super) fn may_mean_expiry(status: StatusCode) -> bool {
 }
 
 /// Tells a session that has expired from a request that was wrong.
-pub(super) async fn refuses_a_ping(link: &Link, session: Session<'_>) -> bool {
+pub(super) async fn refuses_a_ping(link: &Link, session: InSession<'_>) -> bool {
     let check = async {
         let mut checks = link.expiry_checks.lock().await;
         if link.retired_by().is_some_and(|why| why.kind() == FailureKind::SessionExpired) {

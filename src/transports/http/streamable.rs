@@ -15,7 +15,7 @@ use super::{
     legacy::{Choice, Legacy},
     link::{Background, Link, SESSION_ID, SILENCE_LIMIT, SendOptions},
     listener,
-    refusal::{Refusal, Session},
+    refusal::{InSession, Refusal},
     reply::{self, MAX_DRAINS, ReplyReader},
     web_page,
 };
@@ -143,7 +143,7 @@ impl Streamable {
         let link = &*self.link;
         let refusal = Refusal::read(link, response).await;
         if message.kind != MessageKind::Opening {
-            let session = Session { url: &link.url, headers };
+            let session = InSession { url: &link.url, headers };
             let session = headers.contains_key(SESSION_ID).then_some(session);
             return refusal.settle(link, session, message).await;
         }
@@ -239,7 +239,8 @@ impl Channel for Streamable {
         }
         Box::pin(async move {
             let Err(failure) = self.post(&message).await else { return Ok(()) };
-            let session = Session { url: &self.link.url, headers: &self.headers(message.revision) };
+            let session =
+                InSession { url: &self.link.url, headers: &self.headers(message.revision) };
             Err(Box::pin(self.link.failed(failure, &message, session)).await)
         })
     }

@@ -91,7 +91,7 @@ pub(super) async fn probe_for_page(link: &Link) -> Option<Failure> {
 /// earlier: a server that shows a page to browsers may merely be slow to start.
 pub(super) async fn explain_silence(link: &Link) -> Failure {
     let context = &link.shared.context;
-    let mut deadline = context.clock.deadline(context.settings.connect_timeout);
+    let mut deadline = context.clock.deadline(context.latest().connect_timeout);
     sleep_until_before(&mut deadline, PROBE_BEFORE_DEADLINE).await;
     let probe = deadline.within(pin!(probe_for_page(link))).await;
     let Some(page) = probe.flatten() else { return std::future::pending().await };

@@ -20,6 +20,7 @@ type Explain = Box<dyn Fn(Failure) -> Failure + Send + Sync>;
 pub(crate) struct LineChannel {
     kind: TransportKind,
     identity: Option<Identity>,
+    pub pid: Option<u32>,
     queue: Arc<Queue>,
     task: Mutex<Option<JoinHandle<()>>>,
     abort: AbortHandle,
@@ -37,7 +38,7 @@ impl LineChannel {
     ) -> Self {
         let task = tokio::spawn(task.in_current_span());
         let (abort, explain) = (task.abort_handle(), Box::new(explain));
-        Self { kind, identity, queue, abort, explain, task: Mutex::new(Some(task)) }
+        Self { kind, identity, pid: None, queue, abort, explain, task: Mutex::new(Some(task)) }
     }
 }
 
@@ -48,6 +49,10 @@ impl Channel for LineChannel {
 
     fn identity(&self) -> Option<Identity> {
         self.identity
+    }
+
+    fn pid(&self) -> Option<u32> {
+        self.pid
     }
 
     fn send(&self, message: Outgoing) -> BoxFuture<'_, Result<(), Failure>> {

@@ -136,7 +136,8 @@ impl StdioConnector {
             Some(Ok(started)) => started,
             _ => self.spawn(&plan).map_err(|error| plan.spawn_failure(error, secrets))?,
         };
-        tracing::debug!(pid = tree.id(), "started the server's process");
+        let pid = tree.id();
+        tracing::debug!(pid, "started the server's process");
         tree.register(storage::state_dir(&host_env.state_dir)).await;
         let queue = Queue::new();
         let mut running = supervise::RunningProcess {
@@ -151,7 +152,9 @@ impl StdioConnector {
         let (identity, explain) =
             (Some(plan.identity), move |failure| read.lock().explain(failure));
         let task = inbox.lost_on_panic(Box::new(running).supervise());
-        Ok(Arc::new(LineChannel::spawn(TransportKind::Stdio, identity, queue, explain, task)))
+        let mut channel = LineChannel::spawn(TransportKind::Stdio, identity, queue, explain, task);
+        channel.pid = pid;
+        Ok(Arc::new(channel))
     }
 
     fn spawn(&self, plan: &LaunchPlan) -> std::io::Result<(ProcessTree, process_tree::Pipes)> {

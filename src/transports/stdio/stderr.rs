@@ -6,7 +6,7 @@ use tokio::{process::ChildStderr, time::timeout};
 
 use super::{Hooks, exit_reason::LastOutput};
 use crate::{
-    transports::{BoxFuture, Context, lines::poll_chunk},
+    transports::{BoxFuture, Context, LogSource, lines::poll_chunk},
     util::{lock::Lock, printable::printable, storage, unwind},
 };
 
@@ -18,26 +18,24 @@ const LAST_LINES_TIMEOUT: Duration = Duration::from_millis(200);
 pub(super) struct Stderr {
     pipe: ChildStderr,
     pub last_output: Arc<Lock<LastOutput>>,
-    forwarder: Option<Box<Forwarder>>,
+    forwarder: Forwarder,
 }
 
 impl Stderr {
     pub fn new(pipe: ChildStderr, context: &Context, hooks: &Hooks) -> Self {
-        let forwarder = (hooks.on_stderr.is_some() || hooks.stderr_log.is_some()).then(|| {
-            let (context, hooks) = (context.clone(), hooks.clone());
-            Box::new(Forwarder { context, hooks, partial_line: Vec::new(), appending: None })
-        });
+        let (context, hooks) = (context.clone(), hooks.clone());
         let last_output = Arc::new(Lock::new(LastOutput::new(context.secrets.clone())));
+        let forwarder = Forwarder { context, hooks, partial_line: Vec::new(), appending: None };
         Self { pipe, last_output, forwarder }
     }
 
     /// Reads to the end. Cancel safe.
     pub async fn drain(&mut self) {
         loop {
-            self.flush().await;
+            self.forwarder.flush().await;
             let mut consume = |chunk: &[u8]| {
                 self.last_output.lock().push_stderr(chunk);
-                self.forwarder.iter_mut().for_each(|forwarder| forwarder.push(chunk));
+                self.forwarder.push(chunk);
             };
             match poll_fn(|cx| poll_chunk(&mut self.pipe, cx, &mut consume)).await {
                 Ok(Some(())) => tokio::task::yield_now().await,
@@ -48,21 +46,13 @@ impl Stderr {
 
     /// Gives the host the last lines of a server that is gone.
     pub async fn finish(&mut self) {
-        if self.forwarder.is_some() {
-            let _ = timeout(LAST_LINES_TIMEOUT, self.drain()).await;
-            self.forwarder.iter_mut().for_each(|it| it.forward(it.partial_line.len()));
-            let _ = timeout(LAST_LINES_TIMEOUT, self.flush()).await;
-        }
-    }
-
-    async fn flush(&mut self) {
-        if let Some(forwarder) = &mut self.forwarder {
-            forwarder.flush().await;
-        }
+        let _ = timeout(LAST_LINES_TIMEOUT, self.drain()).await;
+        self.forwarder.forward(self.forwarder.partial_line.len());
+        let _ = timeout(LAST_LINES_TIMEOUT, self.forwarder.flush()).await;
     }
 }
 
-/// Passes lines to the host's `on_stderr` hook and `stderr_log`.
+/// Passes lines to the recent log, and to the host's `on_stderr` hook and `stderr_log`.
 struct Forwarder {
     context: Context,
     hooks: Hooks,
@@ -82,6 +72,7 @@ impl Forwarder {
         let ready = mem::replace(&mut self.partial_line, rest);
         let name = &self.context.settings.name;
         let text = self.context.secrets.scrub(&String::from_utf8_lossy(&ready));
+        self.context.log.push(LogSource::Stderr, &text);
         if let Some(receive) = &self.hooks.on_stderr {
             text.lines().for_each(|line| receive(name, line));
         }

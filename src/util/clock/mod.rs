@@ -5,7 +5,10 @@
 
 mod deadline;
 
-use std::{future::pending, time::Instant};
+use std::{
+    future::pending,
+    time::{Instant, SystemTime},
+};
 
 pub(crate) use deadline::Deadline;
 pub(crate) use deadline::{Clock, Pause};
@@ -13,6 +16,18 @@ pub(crate) use deadline::{Clock, Pause};
 /// Tokio's time, which a test can pause, in the type that the states take.
 pub(crate) fn now() -> Instant {
     tokio::time::Instant::now().into()
+}
+
+/// An instant of this process as a time that another can read.
+pub(crate) fn wall_time(at: Instant) -> SystemTime {
+    let now = now();
+    SystemTime::now() + at.saturating_duration_since(now) - now.saturating_duration_since(at)
+}
+
+pub(crate) fn unix_millis<S: serde::Serializer>(at: &SystemTime, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_u64(
+        at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+    )
 }
 
 /// `None` is never. Unlike tokio's, it does not wait for a tick when the time has already come.

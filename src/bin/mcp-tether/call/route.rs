@@ -27,9 +27,9 @@ pub async fn find(
     }
 
     let catalog = fleet.tools();
-    let offers: Vec<_> = match catalog.iter().find(|entry| entry.name() == name) {
+    let offers: Vec<_> = match fleet.tool(&name) {
         Some(entry) => vec![entry],
-        None => catalog.iter().filter(|entry| entry.tool().name() == name).collect(),
+        None => catalog.iter().filter(|entry| entry.tool().name() == name).cloned().collect(),
     };
     match offers.as_slice() {
         [entry] => Ok((entry.server().into(), entry.tool().name().into())),
@@ -44,7 +44,7 @@ pub async fn find(
 /// A catalog name cannot be ambiguous, so there is no need to wait for the other servers.
 async fn published(fleet: &Fleet, name: &str) {
     let mut events = fleet.events_without_notices();
-    while fleet.tools().iter().all(|entry| entry.name() != name) && events.next().await.is_some() {
+    while fleet.tool(name).is_none() && events.next().await.is_some() {
         while events.try_next().is_some() {}
     }
 }

@@ -63,6 +63,7 @@ impl View for LogView {
         json::line(&json!({
             "event": "reload",
             "added": changes.added(),
+            "updated": changes.updated(),
             "replaced": changes.replaced(),
             "removed": changes.removed(),
         }))

@@ -1,9 +1,9 @@
 //! The live table.
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::time::Instant;
 
 use clap::builder::styling::Style;
-use mcp_tether::{Event, Fleet, FleetEvent, Member, State};
+use mcp_tether::{Fleet, FleetEvent, Member, State};
 
 use super::View;
 use crate::reloader::{ReloadResult, summary};
@@ -23,8 +23,6 @@ const MAX_NOTES: usize = 4;
 
 pub struct TableView {
     fleet: Fleet,
-    /// Kept after a server has recovered, when its status no longer has it.
-    last_errors: HashMap<Arc<str>, String>,
     notes: Vec<(Style, String)>,
     /// `None` until the screen is open.
     drawn: Option<String>,
@@ -32,7 +30,7 @@ pub struct TableView {
 
 impl TableView {
     pub fn new(fleet: Fleet) -> Self {
-        Self { fleet, last_errors: HashMap::new(), notes: Vec::new(), drawn: None }
+        Self { fleet, notes: Vec::new(), drawn: None }
     }
 
     fn frame(&self, height: usize, width: usize) -> String {
@@ -66,7 +64,7 @@ impl TableView {
         }
         let (status, now) = (member.status(), Instant::now());
         let wait = status.next_try().map(|next| next.saturating_duration_since(now));
-        let error = self.last_errors.get(member.name()).cloned().unwrap_or_default();
+        let error = member.snapshot().last_error().unwrap_or_default().to_owned();
         vec![
             name,
             (output::style_of(status.state()), format!("{:10}", status.state())),
@@ -79,18 +77,7 @@ impl TableView {
 }
 
 impl View for TableView {
-    fn event(&mut self, event: FleetEvent) -> String {
-        match event {
-            FleetEvent::Server { name, event: Event::State(status), .. } => {
-                if let Some(failure) = status.failure() {
-                    self.last_errors.insert(name, failure.to_string());
-                } else if status.state() == State::Stopped {
-                    self.last_errors.remove(&name);
-                }
-            }
-            FleetEvent::Removed { name, .. } => drop(self.last_errors.remove(&name)),
-            _ => {}
-        }
+    fn event(&mut self, _: FleetEvent) -> String {
         String::new()
     }
 
@@ -133,10 +120,7 @@ mod tests {
     async fn a_frame_fits_its_terminal_and_says_what_it_leaves_out() {
         let invalid = |n| (format!("語\u{1b}[2J{n:02}"), Server::http("not a URL"));
         let fleet = Fleet::start((0..30).map(invalid).collect::<Config>());
-        let (mut events, mut view) = (fleet.events(), TableView::new(fleet));
-        while let Some(event) = events.try_next() {
-            view.event(event);
-        }
+        let mut view = TableView::new(fleet);
         view.reloaded(Err("not reloaded".into()));
 
         let frame = view.frame(12, 70);

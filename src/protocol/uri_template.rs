@@ -1,7 +1,7 @@
 //! Whether a URI may have come from a template of RFC 6570. The server makes the exact decision.
 
 /// How many of the template's characters are fixed, if the URI has them all in order.
-pub(super) fn fit(template: &str, uri: &str) -> Option<usize> {
+pub(crate) fn fit(template: &str, uri: &str) -> Option<usize> {
     let mut parts = template.split('{');
     let first = parts.next()?;
     let mut literals: Vec<_> =

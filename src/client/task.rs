@@ -4,23 +4,26 @@ use std::{fmt, pin::pin, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::Tether;
-use crate::{
-    client::{
-        endpoint::{
-            Following, TaskStatus,
-            perform::{self, Begun, Call},
-        },
-        error::{Delivery, Error, ErrorKind},
-        session::{AnySession, CallOptions, OnDrop, OpenTask, Request, Tasks},
+use super::{
+    endpoint::{
+        Following, Route, Session, SessionHandle, TaskStatus,
+        perform::{self, Begun, Call},
     },
+    error::{Delivery, Error, ErrorKind},
+    session::{AnySession, CallOptions, OnDrop, OpenTask, Request, Tasks},
+    tether::Tether,
+};
+use crate::{
     policy::task::{TaskForm, TaskState},
     protocol::{Method, ToolResult},
+    settings::Identity,
+    states::Connected,
 };
 
 /// A tool call that has been started. See [`Tether::start_tool`].
 ///
-/// While it exists, its server is neither recycled nor stopped for want of a handle. Dropping it
+/// While it exists, its server is not recycled, and a `Tether` is not stopped for want of a handle.
+/// One that was started on a `Connected` is followed in that session alone. Dropping it
 /// cancels the task, unless it has ended or was [detached](Self::detach).
 #[must_use = "dropping a task cancels it"]
 pub struct Task {
@@ -29,7 +32,7 @@ pub struct Task {
     options: CallOptions,
     handle: Option<TaskHandle>,
     /// Last, so that a cancellation is on its way before the server is told to stop.
-    tether: Tether,
+    follower: Follower,
 }
 
 enum Progress {
@@ -71,36 +74,66 @@ impl TryFrom<u32> for Version {
     }
 }
 
-impl Tether {
-    /// Starts a tool call, as a task wherever the tool allows one.
-    ///
-    /// It returns when the server has made a task of it, or else when it has answered. Dropping the
-    /// future cancels the call at the server, which may still have run it.
-    ///
-    /// # Errors
-    ///
-    /// If neither a task nor a result came.
-    pub async fn start_tool(
-        &self,
-        name: &str,
-        arguments: impl Serialize,
-        options: CallOptions,
-    ) -> Result<Task, Error> {
-        let mut request = Request::with_arguments(Method::CALL_TOOL, name, arguments, options)?;
+/// What a task is followed through. Holding a `Tether` keeps its server from being stopped.
+pub(crate) enum Follower {
+    Tether(Tether),
+    Session(SessionHandle),
+}
+
+impl From<&Tether> for Follower {
+    fn from(tether: &Tether) -> Self {
+        Self::Tether(tether.clone())
+    }
+}
+
+impl From<&SessionHandle> for Follower {
+    fn from(session: &SessionHandle) -> Self {
+        Self::Session(session.clone())
+    }
+}
+
+impl From<&Connected<Session>> for Follower {
+    fn from(connected: &Connected<Session>) -> Self {
+        Self::Session(connected.handle())
+    }
+}
+
+impl Follower {
+    fn route(&self) -> &dyn Route {
+        match self {
+            Self::Tether(tether) => tether.route(),
+            Self::Session(session) => session,
+        }
+    }
+
+    /// What a handle calls the server.
+    fn owner(&self) -> String {
+        let server = self.route().endpoint().server();
+        server.latest_identity().map_or_else(|| server.name().to_owned(), |it| it.to_string())
+    }
+}
+
+impl TaskHandle {
+    /// Whether the task is one of the server that has this identity, or else this name.
+    pub(crate) fn belongs_to(&self, identity: Option<Identity>, name: &str) -> bool {
+        identity.map_or(self.server == name, |identity| self.server == identity.to_string())
+    }
+}
+
+impl Task {
+    pub(crate) async fn start(follower: Follower, request: &mut Request) -> Result<Self, Error> {
         request.tasks = Tasks::Prefer;
-        let (route, mut call) = (self.route(), Call::of(self.route(), &mut request));
+        let (route, mut call) = (follower.route(), Call::of(follower.route(), request));
         let mut dispatch = call.dispatch(route, &request.options);
-        let begun = call.drive(route, pin!(dispatch.begin_tool_call(&mut request))).await;
+        let begun = call.drive(route, pin!(dispatch.begin_tool_call(request))).await;
         let (progress, handle) = match begun {
             Ok(Begun::Task(open)) => {
-                let OpenTask { id, form, .. } = &open.task;
-                let (server, is_extension) = (self.task_owner(), *form == TaskForm::Extension);
                 let handle = TaskHandle {
                     version: Version,
-                    server,
-                    is_extension,
-                    tool: name.to_owned(),
-                    id: id.clone(),
+                    server: follower.owner(),
+                    is_extension: open.task.form == TaskForm::Extension,
+                    tool: request.tool().unwrap_or_default().to_owned(),
+                    id: open.task.id.clone(),
                 };
                 (Progress::Open(open), Some(handle))
             }
@@ -109,52 +142,32 @@ impl Tether {
             }
             Err(error) => return call.end(Err(error)),
         };
-        Ok(Task { progress, call, options: request.options, handle, tether: self.clone() })
+        Ok(Self { progress, call, options: std::mem::take(&mut request.options), handle, follower })
     }
 
-    /// Takes up a task that was started earlier. The tool is not called again. Cancel safe.
-    ///
-    /// # Errors
-    ///
-    /// If there is no session, or the task belongs to a server of another [identity](crate::Identity).
-    pub async fn resume_task(
-        &self,
+    pub(crate) async fn resume(
+        follower: Follower,
         handle: TaskHandle,
         options: CallOptions,
-    ) -> Result<Task, Error> {
-        let route = self.route();
+    ) -> Result<Self, Error> {
+        let route = follower.route();
         let waiting = Call::new(route, Method::GET_TASK.name, None, &options);
-        perform::operation(route, waiting, AnySession)
-            .await
-            .map_err(|error| error.may_have_run(true))?;
-        if handle.server != self.task_owner() {
+        let session = perform::operation(route, waiting, AnySession).await;
+        session.map_err(|error| error.may_have_run(true))?;
+        if handle.server != follower.owner() {
             let message =
                 "the task belongs to a server with another command, address or credentials";
             return Err(Error::new(ErrorKind::Task, message).may_have_run(true));
         }
         let call = Call::new(route, Method::CALL_TOOL.name, Some(&handle.tool), &options);
-        let (server, form) = (
-            &route.endpoint.parts.server,
-            if handle.is_extension { TaskForm::Extension } else { TaskForm::Core },
-        );
+        let server = &route.endpoint().parts.server;
+        let form = if handle.is_extension { TaskForm::Extension } else { TaskForm::Core };
         let task = OpenTask::resume(server, handle.id.clone(), form, call.guard.scope().cloned());
         let following = Following::new(task, None, options.timeout_or(server.settings().timeout));
-        Ok(Task {
-            progress: Progress::Open(Box::new(following)),
-            call,
-            options,
-            handle: Some(handle),
-            tether: self.clone(),
-        })
+        let progress = Progress::Open(Box::new(following));
+        Ok(Self { progress, call, options, handle: Some(handle), follower })
     }
 
-    fn task_owner(&self) -> String {
-        let identity = self.route().endpoint.server().latest_identity();
-        identity.map_or_else(|| self.name().to_owned(), |identity| identity.to_string())
-    }
-}
-
-impl Task {
     /// What to store at once, so that the task can be resumed after a crash. `None` if the server
     /// answered without making a task.
     pub fn handle(&self) -> Option<&TaskHandle> {
@@ -169,7 +182,7 @@ impl Task {
     pub async fn status(&mut self) -> Result<TaskStatus, Error> {
         let state = match &mut self.progress {
             Progress::Open(open) => {
-                let route = self.tether.route();
+                let route = self.follower.route();
                 let mut dispatch = self.call.dispatch(route, &self.options);
                 return self.call.drive(route, pin!(dispatch.task_status(open))).await;
             }
@@ -190,7 +203,7 @@ impl Task {
             Progress::Open(open) => open,
             Progress::Ended(outcome) => return outcome.clone(),
         };
-        let (route, call) = (self.tether.route(), &self.call);
+        let (route, call) = (self.follower.route(), &self.call);
         let mut dispatch = call.dispatch(route, &self.options);
         let outcome =
             call.drive(route, pin!(dispatch.follow(open, &self.options, call.guard.scope()))).await;
@@ -208,7 +221,7 @@ impl Task {
     /// If the server cannot be told within the timeout, or cannot cancel tasks.
     pub async fn cancel(mut self) -> Result<(), Error> {
         let Progress::Open(open) = &mut self.progress else { return Ok(()) };
-        let route = self.tether.route();
+        let route = self.follower.route();
         let mut dispatch = self.call.dispatch(route, &self.options);
         self.call.drive(route, pin!(dispatch.cancel_task(open))).await
     }
@@ -228,7 +241,7 @@ impl Task {
 impl fmt::Debug for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Task")
-            .field("server", &self.tether.name())
+            .field("server", &self.follower.route().endpoint().server().name())
             .field("handle", &self.handle)
             .finish_non_exhaustive()
     }

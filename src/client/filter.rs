@@ -6,16 +6,17 @@ use std::sync::{
 };
 
 use glob::Pattern;
+use serde_json::value::RawValue;
 
 use crate::{
     policy::{Failure, FailureKind},
-    protocol::Tool,
+    protocol::{ObjectBuilder, Tool, json},
     settings::Settings,
     util::printable::printable,
 };
 
 #[derive(Debug, Default)]
-pub(super) struct Filter {
+pub(crate) struct Filter {
     /// `None` lets every tool in.
     include: Option<Vec<Pattern>>,
     exclude: Vec<Pattern>,
@@ -32,15 +33,20 @@ impl Filter {
         })
     }
 
-    pub fn apply(&self, tools: &Arc<[Tool]>) -> Arc<[Tool]> {
-        if self.include.is_none() && self.exclude.is_empty() {
+    pub fn is_empty(&self) -> bool {
+        self.include.is_none() && self.exclude.is_empty()
+    }
+
+    pub fn apply(&self, server: &str, tools: &Arc<[Tool]>) -> Arc<[Tool]> {
+        if self.is_empty() {
             return tools.clone();
         }
+        self.warn_of_unmatched(server, tools);
         tools.iter().filter(|tool| self.allows(tool.name())).cloned().collect()
     }
 
     /// Warns, once, of globs that match none of a server's tools: a typo hides or exposes a tool.
-    pub fn warn_of_unmatched(&self, server: &str, tools: &[Tool]) {
+    fn warn_of_unmatched(&self, server: &str, tools: &[Tool]) {
         let unmatched: Vec<_> = (self.include.iter().flatten().chain(&self.exclude))
             .filter(|pattern| !tools.iter().any(|tool| pattern.matches(tool.name())))
             .map(|pattern| format!("`{pattern}`"))
@@ -49,6 +55,16 @@ impl Filter {
             let (server, globs) = (printable(server.into()), printable(unmatched.join(" or ")));
             tracing::warn!("no tool of `{server}` matches {globs} in its filter");
         }
+    }
+
+    /// A page of `tools/list` without the hidden tools.
+    pub fn apply_to_page(&self, page: Box<RawValue>) -> Box<RawValue> {
+        let tools = json::field::<Vec<&RawValue>>(&page, "tools").filter(|_| !self.is_empty());
+        let Some(mut tools) = tools else { return page };
+        tools.retain(|tool| json::field::<String>(tool, "name").is_some_and(|it| self.allows(&it)));
+        let mut filtered = ObjectBuilder::from(&page, Some("tools"));
+        filtered.push("tools", &tools);
+        filtered.finish()
     }
 
     pub fn allows(&self, tool: &str) -> bool {
