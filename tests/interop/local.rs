@@ -105,7 +105,7 @@ fn the_command_reads_a_file_through_the_filesystem_server() {
 
 #[test]
 #[ignore = "needs scripts/interop"]
-fn the_typestate_example_calls_the_everything_server_in_two_sessions() {
+fn the_typestate_example_calls_the_everything_server_in_three_sessions() {
     let home = Home::new();
     let output = std::process::Command::new(installed("../debug/examples/typestate"))
         .arg(npm_server("everything"))
@@ -113,13 +113,7 @@ fn the_typestate_example_calls_the_everything_server_in_two_sessions() {
         .output()
         .unwrap();
     let printed = String::from_utf8(output.stdout).unwrap();
-    let steps = [
-        "state: connected",
-        "call:  Echo: one",
-        "state: recycled",
-        "state: connected",
-        "call:  Echo: two",
-    ];
-    let is_as_told = printed.lines().zip(steps).all(|(line, step)| line.starts_with(step));
-    assert!(output.status.success() && is_as_told && printed.lines().count() == 6, "{printed}");
+    let echoed = Vec::from_iter(printed.lines().filter_map(|it| it.strip_prefix("call:  Echo: ")));
+    assert_eq!(echoed, ["at the start", "after being recycled", "after a reconnect"], "{printed}");
+    assert!(output.status.success() && printed.contains("state: recycled"), "{printed}");
 }
