@@ -54,7 +54,7 @@ mod tests {
     /// An edit of one key, and what that alone requires.
     type Edit = (fn(Server) -> Server, Change);
 
-    const EDITS: [Edit; 23] = [
+    const EDITS: [Edit; 24] = [
         (|it| it.timeout(WAIT), Change::Apply),
         (|it| it.connect_timeout(WAIT), Change::Apply),
         (|it| it.keepalive_timeout(WAIT), Change::Replace),
@@ -72,6 +72,7 @@ mod tests {
         (|it| it.arg("--verbose"), Change::Replace),
         (|it| it.env("A", "1"), Change::Replace),
         (|it| it.cwd("/"), Change::Replace),
+        (|it| it.end_detached(true), Change::Replace),
         (|it| it.malware_check(false), Change::Replace),
         (|it| it.protocol(ProtocolMode::Legacy), Change::Replace),
         (|it| it.max_message_bytes(7), Change::Replace),

@@ -14,6 +14,7 @@ pub(crate) struct StdioSettings {
     /// The values of those `CLAUDE_DIRECTORIES` that the child is told.
     pub claude_directories: Vec<(&'static str, PathBuf)>,
     pub cwd: Option<PathBuf>,
+    pub end_detached: bool,
     pub malware_check: MalwareCheck,
 }
 
@@ -34,6 +35,7 @@ impl fmt::Debug for StdioSettings {
             .field("env", &self.env)
             .field("env_vars", &self.env_vars)
             .field("cwd", &self.cwd)
+            .field("end_detached", &self.end_detached)
             .field("malware_check", &self.malware_check)
             .finish_non_exhaustive()
     }
@@ -70,6 +72,15 @@ macro_rules! setters {
         /// The child's working directory. Default: the [host's choice](crate::Host::default_cwd).
         pub fn cwd(mut self, directory: impl Into<PathBuf>) -> Self {
             self.settings.stdio.cwd = Some(directory.into());
+            self
+        }
+
+        /// Whether descendants that have left the server's process group end with it. Default: false.
+        ///
+        /// Turn it on for a server whose browser would keep its profile locked after a crash. Leave
+        /// it off for one that opens the user's own browser or editor, which would be ended too.
+        pub fn end_detached(mut self, enabled: bool) -> Self {
+            self.settings.stdio.end_detached = enabled;
             self
         }
 

@@ -29,6 +29,7 @@ async fn wrong_usage_and_unreadable_configs_are_status_2_and_say_why() {
         ("call --config mcp.json echo message=two words", "too many words"),
         ("check --config mcp.json --env A=1", "cannot be used with"),
         ("check --header A:1 -- SERVER", "--header is for a URL"),
+        ("check --end-detached http://127.0.0.1:9", "--end-detached is for a command"),
         ("check --env NOT_SET_ANYWHERE -- SERVER", "not set"),
         ("check http://127.0.0.1:9 --header sesame", "'Name: value'"),
         ("prompts --config mcp.json --prompt greet --arg x", "key=value"),

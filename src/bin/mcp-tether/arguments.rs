@@ -228,6 +228,9 @@ pub struct Source {
     /// A variable for a command: NAME=VALUE, or NAME to pass on ours; may be repeated
     #[arg(short, long, value_name = "NAME[=VALUE]", conflicts_with = "config")]
     pub env: Vec<String>,
+    /// End with a command the programs that it has detached, such as a browser
+    #[arg(long, conflicts_with = "config")]
+    pub end_detached: bool,
 }
 
 #[derive(Debug, Args)]

@@ -73,6 +73,9 @@ impl Source {
         if !self.env.is_empty() {
             return Err("--env is for a command; a URL takes --header".into());
         }
+        if self.end_detached {
+            return Err("--end-detached is for a command; a URL starts no program".into());
+        }
         self.header.iter().try_fold(Server::http(url), |server, header| {
             let (name, value) =
                 header.split_once(':').ok_or("write each --header as 'Name: value'")?;
@@ -88,8 +91,8 @@ impl Source {
             Some((name, value)) => Ok(server.env(name, value)),
             None => std::env::var(variable).map(|value| server.env(variable, value)),
         };
-        let server = self.env.iter().try_fold(Server::stdio(program).args(arguments), add);
-        server.map_err(|_| {
+        let server = Server::stdio(program).args(arguments).end_detached(self.end_detached);
+        self.env.iter().try_fold(server, add).map_err(|_| {
             "an --env names a variable that is not set; set it, or write NAME=VALUE".into()
         })
     }

@@ -14,10 +14,11 @@ fn every_key_of_a_local_server_reaches_its_setting() {
     assert_reads(
         r#"{"command": "run", "args": ["", " a "], "env": {"A": "", "B": 1.50}, "env_vars": ["C"],
             "cwd": "/srv", "idle_timeout_seconds": "30m", "max_lifetime_seconds": 7200,
-            "malware_check": "http://127.0.0.1:1/v1/query"}"#,
+            "end_detached": true, "malware_check": "http://127.0.0.1:1/v1/query"}"#,
         (Server::stdio("run").args(["", " a "]).env("A", "").env("B", "1.50").env_vars(["C"]))
             .cwd("/srv")
             .policy(policy)
+            .end_detached(true)
             .malware_check_url("http://127.0.0.1:1/v1/query"),
     );
     let unchecked = Server::stdio("run").malware_check(false);
