@@ -9,6 +9,12 @@ pub(crate) fn commands(script: &str) -> impl Iterator<Item = Vec<&str>> {
     commands.map(|command| split_outside_quotes(command, char::is_whitespace).collect())
 }
 
+/// Where a word of [`commands`] lies in its `script`.
+pub(crate) fn range_of(word: &str, script: &str) -> std::ops::Range<usize> {
+    let start = word.as_ptr().addr() - script.as_ptr().addr();
+    start..start + word.len()
+}
+
 /// A word as the program gets it.
 pub(crate) fn without_quotes(word: &str) -> String {
     let mut quotes = Quotes::default();

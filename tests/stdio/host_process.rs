@@ -115,7 +115,9 @@ async fn main() {
             "workers",
         ]),
     };
-    let server = server.host(Host::default().state_dir(Path::new("state")));
+    let server = server
+        .end_detached(role == "end_detached")
+        .host(Host::default().state_dir(Path::new("state")));
     println!("launching");
     let tether = connect(server).await;
     println!("connected {}", call_no_args(&tether, "pid").await);

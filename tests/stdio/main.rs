@@ -2,6 +2,10 @@
 
 #![cfg(all(feature = "stdio", feature = "testkit"))]
 
+#[cfg(target_os = "linux")]
+mod containers;
+#[cfg(target_os = "linux")]
+mod detached;
 mod environment;
 #[cfg(unix)]
 mod grace;

@@ -1,8 +1,10 @@
 //! A server that runs as a child process.
 //!
 //! An attempt shows a [`LaunchPlan`] to the host, resolves it, checks its packages for malware, and
-//! starts a [`ProcessTree`]. One task then pumps the server's streams, and stops the tree at the end.
+//! starts a [`ProcessTree`]. One task then pumps the server's streams, and at the end stops the
+//! tree and its [`Containers`].
 
+mod container;
 mod environment;
 mod exit_reason;
 mod launch_hook;
@@ -18,6 +20,7 @@ use std::{fmt, path::Path, process::Command, sync::Arc};
 pub use self::launch_hook::Launch;
 pub(crate) use self::launch_plan::program_and_directory;
 use self::{
+    container::Containers,
     launch_hook::LaunchHook,
     launch_plan::LaunchPlan,
     package::{MalwareChecker, PackageLaunch},
@@ -127,11 +130,12 @@ impl StdioConnector {
 
     async fn launch(
         self: Arc<Self>,
-        plan: LaunchPlan,
+        mut plan: LaunchPlan,
         shortcut: Option<LaunchPlan>,
         inbox: Inbox,
     ) -> Result<Arc<dyn Channel>, Failure> {
         let Context { settings, host_env, secrets, .. } = &self.context;
+        let containers = Box::pin(Containers::prepare(&mut plan, &self.context)).await;
         let (mut tree, pipes) = match shortcut.map(|direct| self.spawn(&direct)) {
             Some(Ok(started)) => started,
             _ => self.spawn(&plan).map_err(|error| plan.spawn_failure(error, secrets))?,
@@ -142,6 +146,7 @@ impl StdioConnector {
         let queue = Queue::new();
         let mut running = supervise::RunningProcess {
             tree,
+            containers,
             stdin: Writer::new(pipes.stdin, queue.clone()),
             stdout: Reader::new(pipes.stdout, inbox.clone(), settings.max_message_bytes),
             stderr: Stderr::new(pipes.stderr, &self.context, &self.hooks),
@@ -163,6 +168,6 @@ impl StdioConnector {
             adjust(&self.context.settings.name, &mut command);
             plan.environment.apply_to(&mut command);
         }
-        ProcessTree::spawn(command.into())
+        ProcessTree::spawn(command.into(), self.context.settings.stdio.end_detached)
     }
 }

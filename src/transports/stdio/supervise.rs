@@ -7,7 +7,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{exit_reason, process_tree::ProcessTree, stderr::Stderr};
+use super::{container::Containers, exit_reason, process_tree::ProcessTree, stderr::Stderr};
 use crate::{
     policy::{Failure, FailureKind},
     transports::{
@@ -18,6 +18,7 @@ use crate::{
 
 pub(super) struct RunningProcess {
     pub tree: ProcessTree,
+    pub containers: Containers,
     pub stdin: Writer<ChildStdin>,
     pub stdout: Reader<ChildStdout>,
     pub stderr: Stderr,
@@ -67,7 +68,7 @@ impl RunningProcess {
 
     /// Keeps reading meanwhile: a server that is saving its work must not block on a full pipe.
     async fn stop(self: Box<Self>) {
-        let Self { tree, stdin, stdout, mut stderr, inbox } = *self;
+        let Self { tree, containers, stdin, stdout, mut stderr, inbox } = *self;
         let stdout = stdout.into_inner();
         drop((stdin, inbox));
         tokio::select! {
@@ -76,7 +77,7 @@ impl RunningProcess {
             never = then_pending(discard(stdout)) => never,
             never = then_pending(stderr.drain()) => never,
         }
-        stderr.finish().await;
+        tokio::join!(stderr.finish(), containers.end());
     }
 }
 

@@ -1,24 +1,43 @@
 //! Tells a launcher's own options from its operands.
 
 /// How a launcher reads its options.
-pub(super) struct Syntax {
-    /// Lists of the options that take the next argument as their value.
-    pub value_options: &'static [&'static str],
+pub(crate) struct Syntax {
+    pub listed: Listed,
     /// To npm, `-registry` is one option. To most programs it is eight.
     pub letters_cluster: bool,
 }
 
-pub(super) struct Invocation<'a> {
-    options: Vec<(String, &'a str)>,
+/// Tells which options take the next argument as their value.
+#[derive(Clone, Copy)]
+pub(crate) enum Listed {
+    /// Those in these lists.
+    WithValue(&'static [&'static str]),
+    /// All but these.
+    Switches(&'static str),
+}
+
+impl Syntax {
+    fn takes_value(&self, option: &str) -> bool {
+        let is_in = |list: &&str| list.split(' ').any(|listed| listed == option);
+        match self.listed {
+            Listed::WithValue(lists) => lists.iter().any(is_in),
+            Listed::Switches(list) => !is_in(&list),
+        }
+    }
+}
+
+pub(crate) struct Invocation<'a> {
+    /// Each with its value, which is empty for a switch.
+    pub options: Vec<(String, &'a str)>,
     pub operands: Vec<&'a str>,
+    /// How many arguments were read.
+    pub length: usize,
 }
 
 impl<'a> Invocation<'a> {
     /// Reads until it has `most_operands`. What follows them belongs to the server.
-    pub fn read(args: &'a [String], syntax: &Syntax, most_operands: usize) -> Self {
-        let known = || syntax.value_options.iter().flat_map(|list| list.split(' '));
-        let takes_value = |option: &str| known().any(|known| known == option);
-        let mut args = args.iter().map(String::as_str);
+    pub fn read(all: &'a [String], syntax: &Syntax, most_operands: usize) -> Self {
+        let mut args = all.iter().map(String::as_str);
         let (mut options, mut operands) = (Vec::new(), Vec::new());
         while operands.len() < most_operands
             && let Some(arg) = args.next()
@@ -28,16 +47,19 @@ impl<'a> Invocation<'a> {
             } else if !arg.starts_with('-') {
                 operands.push(arg);
             } else {
-                let (option, attached) = match arg.starts_with("--") {
-                    true => split_long(arg),
-                    false if syntax.letters_cluster => split_cluster(arg, takes_value),
-                    false => split_single_dash(arg),
+                let written = match arg.starts_with("--") {
+                    true => vec![split_long(arg)],
+                    false if syntax.letters_cluster => split_cluster(arg, syntax),
+                    false => vec![split_single_dash(arg)],
                 };
-                let value = attached.or_else(|| takes_value(&option).then(|| args.next())?);
-                options.push((option, value.unwrap_or_default()));
+                for (option, attached) in written {
+                    let value =
+                        attached.or_else(|| syntax.takes_value(&option).then(|| args.next())?);
+                    options.push((option, value.unwrap_or_default()));
+                }
             }
         }
-        Self { options, operands }
+        Self { options, operands, length: all.len() - args.len() }
     }
 
     pub fn values(&self, names: &[&str]) -> impl Iterator<Item = &'a str> {
@@ -65,13 +87,15 @@ fn split_single_dash(arg: &str) -> (String, Option<&str>) {
 }
 
 /// In `-qp3.12`, the first letter that takes a value gets the rest.
-fn split_cluster(arg: &str, takes_value: impl Fn(&str) -> bool) -> (String, Option<&str>) {
+fn split_cluster<'a>(arg: &'a str, syntax: &Syntax) -> Vec<(String, Option<&'a str>)> {
+    let mut options = Vec::new();
     for (at, letter) in arg.char_indices().skip(1) {
-        let option = format!("-{letter}");
-        if takes_value(&option) {
-            let rest = &arg[at + letter.len_utf8()..];
-            return (option, (!rest.is_empty()).then(|| rest.trim_start_matches('=')));
+        let (option, rest) = (format!("-{letter}"), &arg[at + letter.len_utf8()..]);
+        if !rest.is_empty() && (syntax.takes_value(&option) || rest.starts_with('=')) {
+            options.push((option, Some(rest.trim_start_matches('='))));
+            break;
         }
+        options.push((option, None));
     }
-    (arg.to_owned(), None)
+    options
 }

@@ -1,7 +1,7 @@
 //! Finds the packages that a launcher, such as `npx` or `uvx`, would download and run.
 
 use super::{
-    arguments::{Invocation, Syntax},
+    arguments::{Invocation, Listed::WithValue, Syntax},
     spec::Package,
 };
 
@@ -32,18 +32,19 @@ const UV_VALUE_OPTIONS: &str = "-w -c -b -i -f -P -C -p --from --with --with-edi
 const UV_RUN_VALUE_OPTIONS: &str = "--extra --no-extra --group --no-group --only-group --no-editable-package --package --max-recursion-depth";
 const PIPX_VALUE_OPTIONS: &str = "-i --spec --with --python --python-args --fetch-python --index-url --pip-args --cooldown --backend";
 
-const NPM: Syntax = Syntax { value_options: &[NPM_VALUE_OPTIONS], letters_cluster: false };
+const NPM: Syntax = Syntax { listed: WithValue(&[NPM_VALUE_OPTIONS]), letters_cluster: false };
 /// To npm itself, `-p` is `--parseable`.
-const NPX: Syntax = Syntax { value_options: &[NPM_VALUE_OPTIONS, "-p --node-arg --npm"], ..NPM };
+const NPX: Syntax =
+    Syntax { listed: WithValue(&[NPM_VALUE_OPTIONS, "-p --node-arg --npm"]), ..NPM };
 const DLX: Syntax =
-    Syntax { value_options: &["-p --package --allow-build --cwd --registry"], ..NPM };
+    Syntax { listed: WithValue(&["-p --package --allow-build --cwd --registry"]), ..NPM };
 const UV: Syntax =
-    Syntax { value_options: &[UV_VALUE_OPTIONS, UV_RUN_VALUE_OPTIONS], letters_cluster: true };
-const PIPX: Syntax = Syntax { value_options: &[PIPX_VALUE_OPTIONS], ..UV };
+    Syntax { listed: WithValue(&[UV_VALUE_OPTIONS, UV_RUN_VALUE_OPTIONS]), letters_cluster: true };
+const PIPX: Syntax = Syntax { listed: WithValue(&[PIPX_VALUE_OPTIONS]), ..UV };
 
 /// A program that can fetch a server and run it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Launcher {
+pub(crate) enum Launcher {
     Npx,
     Npm,
     /// What another package manager has in place of npx.
@@ -57,7 +58,7 @@ pub(super) enum Launcher {
 }
 
 /// A program's name in lower case, without its directory or any of Windows' extensions.
-pub(super) fn program_name(command: &str) -> String {
+pub(crate) fn program_name(command: &str) -> String {
     let file = command.rsplit(['/', '\\']).next().unwrap_or(command).to_ascii_lowercase();
     let name = [".cmd", ".exe", ".bat"].iter().find_map(|extension| file.strip_suffix(extension));
     name.unwrap_or(&file).to_owned()

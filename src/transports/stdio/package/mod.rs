@@ -11,9 +11,13 @@ mod malware;
 mod npx_cache;
 mod spec;
 
-use self::launcher::Launcher;
 #[cfg(feature = "http")]
 pub(super) use self::malware::MalwareChecker;
+pub(super) use self::{
+    arguments::{Invocation, Listed, Syntax},
+    command_line::{Place, calls},
+    launcher::{Launcher, program_name},
+};
 pub(crate) use self::{command_line::packages, spec::Package};
 use super::launch_plan::LaunchPlan;
 #[cfg(not(feature = "http"))]

@@ -14,6 +14,7 @@ use rustix::process::{
 use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 use tokio::time::sleep;
 
+use super::detached::{self, Mark};
 use super::{Pipes, members, pid_files, watchdog::Watchdog};
 use crate::util::unwind;
 
@@ -30,6 +31,8 @@ pub(crate) struct ProcessTree {
     /// Reaped last: until then its pid, which is its group's id, cannot be given to another.
     watchdog: Option<Watchdog>,
     watchdog_group: Option<Pid>,
+    /// With `end_detached`, what shows the descendants outside these groups.
+    mark: Option<Mark>,
     /// The server has been sent nothing yet, so it has nothing to save.
     is_starting: bool,
     killed: bool,
@@ -38,10 +41,12 @@ pub(crate) struct ProcessTree {
 
 impl ProcessTree {
     /// Starts `command` in a new group, with pipes for its streams.
-    pub(crate) fn spawn(mut command: Command) -> io::Result<(Self, Pipes)> {
+    pub(crate) fn spawn(mut command: Command, end_detached: bool) -> io::Result<(Self, Pipes)> {
+        let mark = end_detached.then(Mark::new).flatten();
+        command.envs(mark.map(|mark| (detached::VARIABLE, mark.text())));
         let ((stdout, server_stdout), (stderr, server_stderr)) = (io::pipe()?, io::pipe()?);
         command.stdin(Stdio::piped()).stdout(server_stdout).stderr(server_stderr);
-        let mut watchdog = start_watchdog([&stdout, &stderr])?;
+        let mut watchdog = start_watchdog([&stdout, &stderr], mark)?;
         let watchdog_group = watchdog.as_ref().and_then(|it| pid_of(&it.process));
         let mut server = spawn_in(watchdog_group, command).inspect_err(|_| {
             watchdog.iter_mut().for_each(|it| _ = it.process.start_kill());
@@ -51,8 +56,16 @@ impl ProcessTree {
             watchdog.follow(server);
         }
         let (is_starting, killed, pid_file) = (true, false, None);
-        let tree =
-            Self { server, server_group, watchdog, watchdog_group, is_starting, killed, pid_file };
+        let tree = Self {
+            server,
+            server_group,
+            watchdog,
+            watchdog_group,
+            mark,
+            is_starting,
+            killed,
+            pid_file,
+        };
         let stdout = ChildStdout::from_std(process::ChildStdout::from(OwnedFd::from(stdout)))?;
         let stderr = ChildStderr::from_std(process::ChildStderr::from(OwnedFd::from(stderr)))?;
         Ok((tree, Pipes::new(stdin, Some(stdout), Some(stderr))?))
@@ -60,9 +73,12 @@ impl ProcessTree {
 
     /// Completes the start with a pid file, which is removed when the tree is dropped.
     pub(crate) async fn register(&mut self, state_dir: Option<PathBuf>) {
-        if let Some((state_dir, server)) = state_dir.zip(pid_of(&self.server)) {
-            let watchdog = self.watchdog_group;
-            match unwind::blocking(move || pid_files::write(&state_dir, watchdog, server)).await {
+        let server = pid_of(&self.server);
+        self.with_mark(move |mark, _| mark.set_limit(server)).await;
+        if let Some((state_dir, server)) = state_dir.zip(server) {
+            let (watchdog, mark) = (self.watchdog_group, self.mark);
+            let write = move || pid_files::write(&state_dir, watchdog, server, mark);
+            match unwind::blocking(write).await {
                 Ok(Ok(pid_file)) => self.pid_file = Some(pid_file),
                 Ok(Err(error)) | Err(error) => tracing::debug!(%error, "cannot write the pid file"),
             }
@@ -92,10 +108,11 @@ impl ProcessTree {
     }
 
     /// Sends SIGTERM. Returns whether this system has such a signal.
-    pub(super) fn terminate(&self) -> bool {
+    pub(super) async fn terminate(&mut self) -> bool {
         self.signal(Signal::TERM);
         // A stopped process would not see the request.
         self.signal(Signal::CONT);
+        self.with_mark(|mark, groups| mark.signal(groups, &[Signal::TERM, Signal::CONT])).await;
         true
     }
 
@@ -107,7 +124,9 @@ impl ProcessTree {
             let _ = watchdog.process.wait().await;
         }
         for pause in EXIT_POLL_DELAYS_MS {
-            if self.groups().all(|group| test_kill_process_group(group).is_err()) {
+            // Each time, because one may have forked since it was listed.
+            let had_detached = self.with_mark(|mark, _| mark.signal(&[], &[Signal::KILL])).await;
+            if !had_detached && self.groups().all(|it| test_kill_process_group(it).is_err()) {
                 break;
             }
             sleep(Duration::from_millis(pause)).await;
@@ -127,6 +146,17 @@ impl ProcessTree {
         let (groups, watchdog) = (Vec::from_iter(self.groups()), self.watchdog_group);
         let occupied = unwind::blocking(move || members::occupied(&groups, watchdog.as_slice()));
         occupied.await.is_ok_and(|groups| !groups.is_empty())
+            || self.with_mark(|mark, groups| !mark.bearers(groups).is_empty()).await
+    }
+
+    /// Does blocking `work` on the detached descendants, if they belong to the tree.
+    async fn with_mark<T: Default + Send + 'static>(
+        &self,
+        work: impl FnOnce(Mark, &[Pid]) -> T + Send + 'static,
+    ) -> T {
+        let Some(mark) = self.mark else { return T::default() };
+        let groups = Vec::from_iter(self.groups());
+        unwind::blocking(move || work(mark, &groups)).await.unwrap_or_default()
     }
 
     fn start_kill(&mut self) {
@@ -154,14 +184,17 @@ impl Drop for ProcessTree {
         let is_watched =
             self.watchdog.as_mut().is_some_and(|it| matches!(it.process.try_wait(), Ok(None)));
         if self.is_starting || !is_watched {
+            if let Some(mark) = self.mark.filter(|_| !self.killed) {
+                mark.signal(&[], &[Signal::KILL]);
+            }
             self.start_kill();
         }
     }
 }
 
-fn start_watchdog(output: [&PipeReader; 2]) -> io::Result<Option<Watchdog>> {
+fn start_watchdog(output: [&PipeReader; 2], mark: Option<Mark>) -> io::Result<Option<Watchdog>> {
     use io::ErrorKind::{NotFound, PermissionDenied};
-    match Watchdog::spawn(output) {
+    match Watchdog::spawn(output, mark) {
         Err(error) if matches!(error.kind(), NotFound | PermissionDenied) => {
             tracing::warn!(%error, "cannot run `sh`, so this server would outlive a host that is killed");
             Ok(None)

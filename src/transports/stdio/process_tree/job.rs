@@ -21,8 +21,8 @@ pub(crate) struct ProcessTree {
 }
 
 impl ProcessTree {
-    /// Starts `command` in a new job, with pipes for its streams.
-    pub(crate) fn spawn(mut command: Command) -> io::Result<(Self, Pipes)> {
+    /// Starts `command` in a new job, with pipes for its streams. No descendant can leave a job.
+    pub(crate) fn spawn(mut command: Command, _end_detached: bool) -> io::Result<(Self, Pipes)> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let flags = CreationFlags(CREATE_NO_WINDOW);
         let mut job =
@@ -50,7 +50,7 @@ impl ProcessTree {
     }
 
     /// Returns false: Windows has no SIGTERM.
-    pub(super) fn terminate(&self) -> bool {
+    pub(super) async fn terminate(&mut self) -> bool {
         false
     }
 

@@ -36,6 +36,12 @@ pub(super) fn occupied(groups: &[Pid], watchdogs: &[Pid]) -> Vec<Pid> {
     groups.iter().copied().filter(is_occupied).collect()
 }
 
+/// The running processes that are in none of `groups`. Blocks.
+pub(super) fn outside(groups: &[Pid]) -> Vec<Pid> {
+    let is_outside = |it: &&Member| groups.iter().all(|group| it.group != group.as_raw_pid());
+    list().iter().filter(is_outside).filter_map(|it| Pid::from_raw(it.pid)).collect()
+}
+
 /// `None` if its leader is outside our pid namespace. `getpgrp` then gives 0, which is no `Pid`.
 pub(super) fn own_group() -> Option<Pid> {
     match fs::read("/proc/self/stat") {

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, getpgid, getpid, kill_process, kill_process_g
 use serde::{Deserialize, Serialize};
 
 use super::process_id::{ProcessId, ProcessState, SCOPE};
-use super::{GRACE, members};
+use super::{GRACE, detached::Mark, members};
 use crate::util::lock::Lock;
 use crate::util::storage::{self, Durability};
 
@@ -33,6 +33,8 @@ struct PidRecord {
     host: ProcessId,
     watchdog: Option<ProcessId>,
     server: ProcessId,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    mark: Option<Mark>,
 }
 
 #[derive(Deserialize)]
@@ -51,13 +53,19 @@ impl Drop for PidFile {
 }
 
 /// Records a server that this host has started. Blocks.
-pub(super) fn write(state_dir: &Path, watchdog: Option<Pid>, server: Pid) -> io::Result<PidFile> {
+pub(super) fn write(
+    state_dir: &Path,
+    watchdog: Option<Pid>,
+    server: Pid,
+    mark: Option<Mark>,
+) -> io::Result<PidFile> {
     let record = PidRecord {
         version: VERSION,
         scope: SCOPE.clone(),
         host: ProcessId::of(getpid())?,
         watchdog: watchdog.map(ProcessId::of).transpose()?,
         server: ProcessId::of(server)?,
+        mark,
     };
     let name = format!("{}-{:016x}.json", record.server.pid, rand::random::<u64>());
     let path = state_dir.join(DIRECTORY).join(name);
@@ -103,28 +111,36 @@ fn end(orphans: &[PidRecord]) {
         match orphan.watchdog.as_ref().filter(|it| matches!(it.state(), Ok(ProcessState::Running)))
         {
             Some(watchdog) => watchdogs.extend(signallable(watchdog)),
-            None => [Signal::TERM, Signal::CONT].into_iter().for_each(|it| signal(&own, it)),
+            None => signal(&own, orphan.mark.as_slice(), &[Signal::TERM, Signal::CONT]),
         }
         if !own.is_empty() {
             tracing::info!(pid = orphan.server.pid, "ending a server that a dead host left behind");
         }
         groups.extend(own);
     }
-    wait_until_empty(&mut groups, &watchdogs, if watchdogs.is_empty() { GRACE } else { 2 * GRACE });
-    signal(&groups, Signal::KILL);
+    let marks: Vec<_> = orphans.iter().filter_map(|orphan| orphan.mark).collect();
+    let grace = if watchdogs.is_empty() { GRACE } else { 2 * GRACE };
+    wait_until_empty(&mut groups, &watchdogs, &marks, grace);
+    signal(&groups, &marks, &[Signal::KILL]);
     let recorded = orphans.iter().flat_map(|orphan| orphan.watchdog.iter().chain([&orphan.server]));
     recorded.filter_map(existing_pid).for_each(|pid| _ = kill_process(pid, Signal::KILL));
-    wait_until_empty(&mut groups, &watchdogs, EXIT_TIMEOUT);
+    wait_until_empty(&mut groups, &watchdogs, &marks, EXIT_TIMEOUT);
 }
 
-fn signal(groups: &[Pid], signal: Signal) {
-    groups.iter().for_each(|group| _ = kill_process_group(*group, signal));
+fn signal(groups: &[Pid], marks: &[Mark], signals: &[Signal]) {
+    for signal in signals {
+        groups.iter().for_each(|group| _ = kill_process_group(*group, *signal));
+    }
+    // This host may be a program that the dead host's server had detached.
+    let spared = Vec::from_iter(groups.iter().copied().chain(members::own_group()));
+    marks.iter().for_each(|mark| _ = mark.signal(&spared, signals));
 }
 
 /// Drops each group as soon as it is empty, because another may get its id.
-fn wait_until_empty(groups: &mut Vec<Pid>, watchdogs: &[Pid], limit: Duration) {
+fn wait_until_empty(groups: &mut Vec<Pid>, watchdogs: &[Pid], marks: &[Mark], limit: Duration) {
     let began = Instant::now();
-    while !groups.is_empty() && began.elapsed() < limit {
+    let has_detached = || marks.iter().any(|mark| !mark.bearers(&[]).is_empty());
+    while (!groups.is_empty() || has_detached()) && began.elapsed() < limit {
         thread::sleep(members::POLL_INTERVAL);
         *groups = members::occupied(groups, watchdogs);
     }

@@ -18,7 +18,13 @@ for signals in 'TERM CONT' KILL; do
         done
         servers=$left
     done
+    detached=
+    for pid in ${3:+$(grep -lsF "$3" /proc/[0-9]*/limits /proc/[0-9]*/environ | cut -d/ -f3 | sort -u)}; do
+        read -r stat <"/proc/$pid/stat" && group=${stat##*) } && group=${group#* * } &&
+            case " $$ $servers " in *" ${group%% *} "*) ;; *) detached="$detached $pid" ;; esac
+    done
     for signal in $signals; do
+        [ "$detached" ] && kill -s "$signal" $detached
         for pid in $servers; do
             kill -s "$signal" -- "-$pid" || [ "$signal" = TERM ] || kill -s "$signal" "$pid"
         done

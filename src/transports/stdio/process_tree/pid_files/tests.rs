@@ -38,6 +38,7 @@ fn of_dead_host(watchdog: Option<ProcessId>, server: ProcessId) -> PidRecord {
         host: earlier(this_host()),
         watchdog,
         server,
+        mark: None,
     }
 }
 
