@@ -64,6 +64,10 @@ impl ToolCache {
     pub fn load(&self, identity: Identity) -> Option<Cached> {
         let path = self.path(identity);
         let read = storage::read_capped(&path, LARGEST_FILE);
+        if read.is_ok() {
+            let _ = storage::touch(&path);
+        }
+        self.directory.parent().into_iter().for_each(storage::remove_unused);
         read.and_then(|bytes| decode(&bytes, identity))
             .inspect_err(|error| debug!("the tool cache {} is not used: {error}", path.display()))
             .ok()

@@ -74,7 +74,7 @@ pub(crate) struct Attempt {
     #[cfg_attr(not(feature = "http"), allow(dead_code))]
     pub has_connected: bool,
     /// It is the first attempt, or the host caused it, so the host's login handler may run.
-    #[cfg_attr(not(feature = "http"), allow(dead_code))]
+    #[cfg_attr(not(any(feature = "stdio", feature = "http")), allow(dead_code))]
     pub attended: bool,
 }
 

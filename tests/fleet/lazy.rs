@@ -73,6 +73,17 @@ async fn a_damaged_cache_is_ignored_and_rebuilt() {
 }
 
 #[tokio::test]
+async fn a_cache_that_is_read_counts_as_used_however_long_ago_it_was_written() {
+    let scratch = Scratch::new();
+    assert!(!starts_from_the_cache(scratch.child()).await);
+    let file = fs::File::options().write(true).open(scratch.cache_files().remove(0)).unwrap();
+    let day = std::time::Duration::from_secs(24 * 3600);
+    file.set_modified(std::time::SystemTime::now() - 100 * day).unwrap();
+    assert!(starts_from_the_cache(scratch.child()).await);
+    assert!(file.metadata().unwrap().modified().unwrap().elapsed().unwrap_or_default() < day);
+}
+
+#[tokio::test]
 async fn the_cache_goes_by_identity_and_holds_no_secret() {
     let scratch = Scratch::new();
     let with_key = |key| scratch.child().env("KEY", key);

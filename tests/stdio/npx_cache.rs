@@ -23,8 +23,13 @@ pub fn cached() -> TestDir {
 }
 
 pub fn npx(dir: &TestDir, args: &str) -> Server {
-    let server = dir.command(dir.path("bin/npx")).args(args.split(' '));
-    let homes = ["HOME", "USERPROFILE", "LOCALAPPDATA"].into_iter();
+    at_home(dir, dir.command(dir.path("bin/npx")).args(args.split(' ')))
+}
+
+/// Keeps a launcher from the config files of whoever runs the tests.
+pub fn at_home(dir: &TestDir, server: Server) -> Server {
+    let homes = ["HOME", "USERPROFILE", "LOCALAPPDATA", "APPDATA", "XDG_CONFIG_HOME"].into_iter();
+    let server = server.env("PIP_CONFIG_FILE", if cfg!(windows) { "nul" } else { "/dev/null" });
     homes.fold(server, |server, name| server.env(name, dir.path("home").to_str().unwrap()))
 }
 
@@ -46,6 +51,34 @@ async fn a_cached_package_runs_directly_with_its_arguments_and_its_neighbours_on
     assert_eq!(launched_as(&tether).await, "direct --port 1");
     let path = variable(&tether, "PATH").await;
     assert_eq!(std::env::split_paths(&path).next(), Some(dir.path(&in_slot("node_modules/.bin"))));
+}
+
+#[tokio::test]
+async fn npx_itself_runs_once_a_day_and_not_for_a_restart_after_a_crash() {
+    let dir = cached();
+    dir.age(in_slot("package.json"), 23);
+    let tether = connect(npx(&dir, "-y @s/pkg")).await;
+    assert_eq!(launched_as(&tether).await, "direct");
+
+    dir.age(in_slot("package.json"), 25);
+    tether.call_tool("exit", ()).await.unwrap_err();
+    assert_eq!(launched_as(&tether).await, "direct");
+
+    let updated = connect(npx(&dir, "-y @s/pkg")).await;
+    assert_eq!(launched_as(&updated).await, "npx -y @s/pkg");
+    assert_eq!(variable(&updated, "npm_config_fetch_retries").await, "0");
+    assert_eq!(launched_as(&connect(npx(&dir, "-y @s/pkg")).await).await, "direct");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn the_cache_runs_if_the_daily_npx_fails() {
+    let dir = cached();
+    dir.age(in_slot("package.json"), 25);
+    dir.executable("bin/npx", "#!/bin/sh\n: > tried\nexit 1\n");
+    let tether = connect(npx(&dir, "-y @s/pkg").policy(mcp_tether::Policy::new())).await;
+    assert_eq!(launched_as(&tether).await, "direct");
+    assert!(dir.path("tried").exists());
 }
 
 #[tokio::test]

@@ -75,8 +75,8 @@ impl Connector for Arc<StdioConnector> {
     fn open(&self, attempt: Attempt) -> Opening {
         let connector = self.clone();
         Box::pin(async move {
-            let (plan, fetched) = connector.plan(&attempt.clock).await?;
-            for package in &fetched.packages {
+            let (plan, fetched) = connector.plan(&attempt.clock, attempt.attended).await?;
+            for package in &fetched.public() {
                 // It has a limit of its own, and a slow OSV is not the server's fault.
                 let _paused = attempt.clock.pause(Pause::All);
                 Box::pin(connector.malware.check(package)).await?;
@@ -96,22 +96,27 @@ impl Connector for Arc<StdioConnector> {
 }
 
 impl StdioConnector {
-    async fn plan(self: &Arc<Self>, clock: &Clock) -> Result<(LaunchPlan, PackageLaunch), Failure> {
-        let plan = self.blocking(|context| {
+    /// A retry, as after a crash, is not `attended`. It needs to be quick, and so updates nothing.
+    async fn plan(
+        self: &Arc<Self>,
+        clock: &Clock,
+        attended: bool,
+    ) -> Result<(LaunchPlan, PackageLaunch), Failure> {
+        let planned = self.blocking(|context| {
             if let Some(state_dir) = storage::state_dir(&context.host_env.state_dir) {
                 process_tree::kill_orphans(&state_dir);
             }
-            Ok(LaunchPlan::new(context))
+            let plan = LaunchPlan::new(context);
+            Ok((PackageLaunch::named_by(&plan), plan))
         });
-        let plan = plan.await?;
-        let named = package::packages(plan.program.as_ref(), &plan.args).unwrap_or_default();
+        let (named, plan) = planned.await?;
         // A hook may ask a person, or pull an image.
         let paused = clock.pause(Pause::All);
         let plan = launch_hook::run(&self.hooks.on_launch, plan, &self.context).await?;
         drop(paused);
-        let resolved = self.blocking(|context| {
+        let resolved = self.blocking(move |context| {
             let plan = plan.resolve(&context.secrets)?;
-            let fetched = PackageLaunch::of(&plan, named);
+            let fetched = named.with_cache(&plan, attended);
             Ok((plan, fetched))
         });
         resolved.await
@@ -135,6 +140,10 @@ impl StdioConnector {
         inbox: Inbox,
     ) -> Result<Arc<dyn Channel>, Failure> {
         let Context { settings, host_env, secrets, .. } = &self.context;
+        if let Some(state_dir) = storage::state_dir(&host_env.state_dir) {
+            // After the malware check, which has marked this server's answers as used.
+            drop(unwind::blocking(move || storage::remove_unused(&state_dir)));
+        }
         let containers = Box::pin(Containers::prepare(&mut plan, &self.context)).await;
         let (mut tree, pipes) = match shortcut.map(|direct| self.spawn(&direct)) {
             Some(Ok(started)) => started,

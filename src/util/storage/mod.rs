@@ -4,11 +4,13 @@
 
 mod location;
 mod read;
+mod unused;
 mod write;
 
 pub(crate) use location::state_dir;
 #[cfg_attr(not(feature = "stdio"), allow(unused_imports))]
 pub(crate) use read::{read_capped, read_text, read_to_limit};
+pub(crate) use unused::{remove_unused, touch};
 #[cfg(any(feature = "stdio", feature = "oauth", feature = "gateway"))]
 pub(crate) use write::create_private_dir;
 #[cfg(any(feature = "stdio", feature = "oauth"))]

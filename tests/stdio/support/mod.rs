@@ -6,7 +6,7 @@ mod unix;
 use std::{
     fs,
     path::{Path, PathBuf},
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use mcp_tether::{Failure, Host, Policy, Server, Tether};
@@ -56,6 +56,12 @@ impl TestDir {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, contents).unwrap();
         path
+    }
+
+    /// Makes a file look as if it was last written this many hours ago.
+    pub fn age(&self, name: impl AsRef<Path>, hours: u64) {
+        let file = fs::File::options().write(true).open(self.path("").join(name)).unwrap();
+        file.set_modified(SystemTime::now() - Duration::from_secs(hours * 3600)).unwrap();
     }
 
     /// A program that starts the real server, whose `args` tool then gives `label` and the arguments.

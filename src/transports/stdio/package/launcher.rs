@@ -80,20 +80,35 @@ impl Launcher {
         })
     }
 
+    /// The launcher's own options and operands among `args`.
+    pub fn read(self, args: &[String]) -> Invocation<'_> {
+        let read = |syntax, operands| Invocation::read(args, syntax, operands);
+        match self {
+            Self::Npx => read(&NPX, 1),
+            Self::Npm => read(&NPM, usize::MAX),
+            Self::Dlx => read(&DLX, 1),
+            Self::DlxBy(_) => read(&DLX, 2),
+            Self::Uvx => read(&UV, 1),
+            Self::Uv if read(&UV, 1).operands == ["tool"] => read(&UV, 3),
+            Self::Uv => read(&UV, 2),
+            Self::Pipx => read(&PIPX, 2),
+            Self::Containers => read(&NPM, 0),
+        }
+    }
+
     /// The registry packages that `args` name, first the one that is run. `None` if they ask the
     /// program for something other than a launch.
     pub fn packages(self, args: &[String]) -> Option<Vec<Package>> {
-        let read = |syntax, operands| Invocation::read(args, syntax, operands);
+        let call = self.read(args);
         match self {
-            Self::Npx => npm_packages(&read(&NPX, 1), &[]),
-            Self::Npm => npm_exec_packages(read(&NPM, usize::MAX)),
-            Self::Dlx => npm_packages(&read(&DLX, 1), &[]),
-            Self::DlxBy(subcommand) => npm_packages(&read(&DLX, 2), &[subcommand]),
-            Self::Uvx => uv_packages(&read(&UV, 1), &[]),
-            Self::Uv => uv_packages(&read(&UV, 3), &["tool", "run"])
-                .or_else(|| uv_packages(&read(&UV, 3), &["tool", "uvx"]))
-                .or_else(|| uv_run_packages(read(&UV, 2))),
-            Self::Pipx => pipx_packages(&read(&PIPX, 2)),
+            Self::Npx | Self::Dlx => npm_packages(&call, &[]),
+            Self::Npm => npm_exec_packages(call),
+            Self::DlxBy(subcommand) => npm_packages(&call, &[subcommand]),
+            Self::Uvx => uv_packages(&call, &[]),
+            Self::Uv => uv_packages(&call, &["tool", "run"])
+                .or_else(|| uv_packages(&call, &["tool", "uvx"]))
+                .or_else(|| uv_run_packages(call)),
+            Self::Pipx => pipx_packages(&call),
             Self::Containers => args.iter().any(|arg| arg == "run").then(Vec::new),
         }
     }

@@ -1,7 +1,7 @@
 //! What happens before a launcher, such as `npx` or `uvx`, fetches a package and runs it.
 //!
 //! `command_line` finds the `launcher`, whose `arguments` name each package as a `spec`. `malware`
-//! checks those, and `npx_cache` finds one that is installed already.
+//! checks those whose `source` is public, and `npx_cache` finds one that is installed already.
 
 mod arguments;
 mod command_line;
@@ -9,10 +9,14 @@ mod launcher;
 #[cfg(feature = "http")]
 mod malware;
 mod npx_cache;
+mod source;
 mod spec;
+
+use std::cell::LazyCell;
 
 #[cfg(feature = "http")]
 pub(super) use self::malware::MalwareChecker;
+use self::source::Sources;
 pub(super) use self::{
     arguments::{Invocation, Listed, Syntax},
     command_line::{Place, calls},
@@ -23,27 +27,56 @@ use super::launch_plan::LaunchPlan;
 #[cfg(not(feature = "http"))]
 use crate::{policy::Failure, settings::stdio::MalwareCheck, transports::Context};
 
-/// The packages that a launcher would fetch, and a plan that runs a cached one without it.
+/// The packages that a launcher would fetch, and a plan to try before the launcher's own.
+#[derive(Default)]
 pub(super) struct PackageLaunch {
-    pub packages: Vec<Package>,
+    packages: Vec<Package>,
+    /// The names of those that come from another source than the public registry.
+    private: Vec<String>,
     pub shortcut: Option<LaunchPlan>,
 }
 
 impl PackageLaunch {
-    /// `named` are the packages of the entry's command, which a host may have wrapped in `plan`.
-    /// What runs in a sandbox has a cache of its own, so that gets no shortcut. Blocks.
-    pub fn of(plan: &LaunchPlan, named: Vec<Package>) -> Self {
+    /// The packages of the entry's own command, before a host wraps it. Blocks.
+    pub fn named_by(plan: &LaunchPlan) -> Self {
+        let mut launch = Self::default();
+        for call in calls(plan.program.as_ref(), &plan.args, false) {
+            let sources = LazyCell::new(|| Sources::of(&call, plan));
+            for package in call.launcher.packages(&call.args).unwrap_or_default() {
+                if !sources.are_public_for(&package) {
+                    tracing::debug!(%package, "not checked for malware: it has a source of its own");
+                    launch.private.push(package.name.clone());
+                }
+                launch.packages.push(package);
+            }
+        }
+        launch
+    }
+
+    /// Looks in npx's cache. What runs in a sandbox has its own, so that gets no shortcut. Blocks.
+    pub fn with_cache(mut self, plan: &LaunchPlan, may_update: bool) -> Self {
         let launcher = Launcher::of(&plan.program.to_string_lossy()).filter(|_| !plan.is_wrapped);
-        let cached = match (launcher, named.as_slice()) {
+        let cached = match (launcher, self.packages.as_slice()) {
             (Some(Launcher::Npx | Launcher::Npm), [package]) => npx_cache::find(plan, package),
             _ => None,
         };
-        let Some(cached) = cached else { return Self { packages: named, shortcut: None } };
-        match cached.shortcut(plan) {
-            Some(shortcut) => Self { packages: vec![cached.package], shortcut: Some(shortcut) },
-            // npx runs the cached version if it is still the newest, and otherwise one we cannot know.
-            None => Self { packages: [vec![cached.package], named].concat(), shortcut: None },
+        let Some(cached) = cached else { return self };
+        self.shortcut = cached.shortcut(plan);
+        match &mut self.shortcut {
+            Some(shortcut) if may_update && cached.begin_update() => {
+                *shortcut = npx_cache::impatient(plan);
+            }
+            Some(_) => self.packages.clear(),
+            None => {}
         }
+        // npx runs the cached version if it is still the newest, and otherwise one we cannot know.
+        self.packages.insert(0, cached.package);
+        self
+    }
+
+    /// Those that OSV may be asked about.
+    pub fn public(&self) -> Vec<Package> {
+        self.packages.iter().filter(|it| !self.private.contains(&it.name)).cloned().collect()
     }
 }
 

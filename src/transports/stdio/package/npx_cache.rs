@@ -6,6 +6,7 @@ use std::{
     collections::BTreeMap,
     env,
     path::{Component, Path, PathBuf},
+    time::{Duration, SystemTime},
 };
 
 use serde::{Deserialize, de::IgnoredAny};
@@ -20,6 +21,11 @@ use crate::{
 /// Far more than a `package.json` or an `.npmrc` needs.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const CONFIG_PREFIX: &str = "npm_config_";
+/// How long a package runs from the cache before npx looks for a newer version.
+const UPDATE_INTERVAL: Duration = Duration::from_secs(24 * 3600);
+/// Offline, npm runs what it has, but by default only after more than a minute of retries.
+const IMPATIENCE: [(&str, &str); 2] =
+    [("npm_config_fetch_retries", "0"), ("npm_config_fetch_timeout", "10000")];
 
 /// The version of a package that npx installed when it was last named without one.
 pub(super) struct CachedPackage {
@@ -82,6 +88,15 @@ impl CachedPackage {
         Some(direct)
     }
 
+    /// Whether it is npx's turn. If so, it is not again for a day, even if this run fails.
+    ///
+    /// The install's own manifest keeps the time, so every host of the user shares it.
+    pub fn begin_update(&self) -> bool {
+        let manifest = self.modules.with_file_name("package.json");
+        let last = manifest.metadata().and_then(|metadata| metadata.modified());
+        last.is_ok_and(|last| is_due(last, SystemTime::now())) && storage::touch(&manifest).is_ok()
+    }
+
     /// The name of the one program, and its file within the package.
     fn only_bin(&self) -> Option<(&str, &str)> {
         let (name, target) = match self.bin.as_ref()? {
@@ -96,6 +111,18 @@ impl CachedPackage {
             lookup::is_bare(name.as_ref()) && Path::new(target).components().all(stays_inside);
         is_sound.then_some((name, target))
     }
+}
+
+/// A time far in the future is due too: a clock that was set back must not hold up a fix.
+fn is_due(last: SystemTime, now: SystemTime) -> bool {
+    now.duration_since(last).unwrap_or_else(|ahead| ahead.duration()) >= UPDATE_INTERVAL
+}
+
+/// `plan`, with an npx that soon gives up on its registry.
+pub(super) fn impatient(plan: &LaunchPlan) -> LaunchPlan {
+    let mut plan = plan.clone();
+    IMPATIENCE.iter().for_each(|(name, value)| plan.environment.set(name, value));
+    plan
 }
 
 /// npm writes an install's top-level `package.json` last, so one that was cut short does not count.
