@@ -38,12 +38,19 @@ pub enum Dialect {
     Hermes,
     /// Goose.
     Goose,
+    /// Crush.
+    Crush,
+    /// Kiro.
+    Kiro,
+    /// GitHub Copilot CLI.
+    Copilot,
 }
 
 /// Keys of an `mcpServers` entry that only one host writes.
 const DISTINCTIVE_KEYS: &[(Dialect, &[&str])] = &[
     (Dialect::Gemini, &["httpUrl", "trust", "includeTools", "excludeTools", "authProviderType"]),
     (Dialect::ClaudeCode, &["headersHelper", "alwaysLoad"]),
+    (Dialect::Copilot, &["oauthClientId", "oauthPublicClient", "oauthGrantType", "deferTools"]),
     (Dialect::Cline, &["autoApprove", "transportType", "oauthClient"]),
     (Dialect::Windsurf, &["serverUrl"]),
 ];
@@ -63,6 +70,9 @@ impl Dialect {
         Self::Codex,
         Self::Hermes,
         Self::Goose,
+        Self::Crush,
+        Self::Kiro,
+        Self::Copilot,
     ];
 
     /// The name that [`FromStr`] reads, such as `claude-code`.
@@ -80,6 +90,9 @@ impl Dialect {
             Self::Codex => "codex",
             Self::Hermes => "hermes",
             Self::Goose => "goose",
+            Self::Crush => "crush",
+            Self::Kiro => "kiro",
+            Self::Copilot => "copilot",
         }
     }
 
@@ -102,11 +115,33 @@ impl Dialect {
             (_, "mcp_config.json") | ("windsurf", _) => Some(Self::Windsurf),
             (_, "gemini-extension.json") | (".gemini", _) => Some(Self::Gemini),
             (".cursor", _) => Some(Self::Cursor),
+            (_, "mcp-config.json") | (".copilot", _) | (".github", "mcp.json") => {
+                Some(Self::Copilot)
+            }
+            _ if path.ancestors().take(3).any(|folder| folder.ends_with(".kiro")) => {
+                Some(Self::Kiro)
+            }
             _ => None,
         }
     }
 
+    /// Tells apart Crush and opencode, which share the root key `mcp`.
+    pub(super) fn of_mcp(path: Option<&Path>, file: &Node) -> Self {
+        let name = path.map(|path| folder_and_name(path).1).unwrap_or_default();
+        let schema = file.get("$schema").and_then(Node::scalar).unwrap_or_default();
+        let is_named =
+            |host| schema.contains(host) || name.trim_start_matches('.').starts_with(host);
+        let entries = file.get("mcp").into_iter().flat_map(Node::fields);
+        let mut types = entries.filter_map(|entry| entry.node.get("type")?.scalar());
+        let is_crush = is_named("crush")
+            || !is_named("opencode") && types.any(|name| ["stdio", "http", "sse"].contains(&name));
+        if is_crush { Self::Crush } else { Self::Opencode }
+    }
+
     fn of_keys(file: &Node) -> Option<Self> {
+        if file.find(&["powers", "mcpServers"]).is_some() {
+            return Some(Self::Kiro);
+        }
         if file.find(&["mcp", "allowed"]).or(file.find(&["mcp", "excluded"])).is_some() {
             return Some(Self::Gemini);
         }
@@ -115,7 +150,13 @@ impl Dialect {
         let marked = DISTINCTIVE_KEYS.iter().find(|(_, keys)| keys.iter().any(has));
         marked.map(|(dialect, _)| *dialect).or_else(|| {
             let mut types = entries().filter_map(|entry| entry.node.get("type")?.scalar());
-            types.any(|name| name == "streamableHttp").then_some(Self::Cline)
+            types.find_map(|name| match name {
+                "streamableHttp" => Some(Self::Cline),
+                "local" if entries().any(|it| it.node.get("tools").is_some_and(Node::is_list)) => {
+                    Some(Self::Copilot)
+                }
+                _ => None,
+            })
         })
     }
 }
@@ -139,7 +180,7 @@ impl FromStr for Dialect {
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         let letters = |name: &str| name.to_lowercase().replace([' ', '-', '_'], "");
         let wanted = letters(name);
-        let wanted = wanted.strip_suffix("cli").unwrap_or(&wanted);
+        let wanted = wanted.strip_suffix("cli").unwrap_or(&wanted).trim_start_matches("github");
         let found = Self::ALL.iter().find(|dialect| letters(dialect.as_str()) == wanted);
         found.copied().ok_or_else(|| UnknownDialect { name: name.to_owned() })
     }

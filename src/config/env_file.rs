@@ -1,9 +1,10 @@
-//! The `NAME=value` files that `envFile` names.
+//! The `NAME=value` files that `envFile` names, and that some hosts load by themselves.
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct EnvFile {
     pub(super) variables: Vec<(String, String)>,
     /// The numbers of the lines that are neither an assignment nor a comment.
+    #[cfg_attr(not(feature = "stdio"), allow(dead_code))]
     pub(super) odd_lines: Vec<usize>,
 }
 

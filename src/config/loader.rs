@@ -11,7 +11,7 @@ use super::error::LineIndex;
 use super::error::{ConfigError, ConfigErrorKind, Diagnostic, MAX_WARNINGS, Warning};
 use super::server_list::ServerList;
 use super::switches::Switches;
-use super::variables::Variables;
+use super::variables::{Dotenv, Variables};
 use super::workspace::Workspace;
 use super::{Config, Dialect, Entry, entry, locations, restrictions};
 use crate::util::host_env::{HostEnv, home_dir};
@@ -83,7 +83,7 @@ impl Loader {
         locations::existing(home_dir().as_deref(), &workspace.path, host_env)
     }
 
-    /// Reads a file, the env files that it names, and the other files in which its host switches
+    /// Reads a file, the env files that it names or its host loads, and the other files in which its host switches
     /// servers off. This blocks while it reads. It starts nothing, and writes nothing.
     ///
     /// # Errors
@@ -143,13 +143,27 @@ impl Loader {
         let list = ServerList::find(&file, format, path, &workspace.path, self.dialect)?;
         let claude = (list.dialect == Some(Dialect::ClaudeCode))
             .then(|| self.claude_code(path, &file, &list, &workspace, host_env));
-        let variables = Variables::new(host_env, &file, &workspace, path, claude.as_ref());
+        let dotenv = list
+            .dialect
+            .zip(path)
+            .map(|(dialect, path)| Dotenv::load(dialect, path, &file, &workspace, host_env));
+        let dotenv =
+            dotenv.and_then(|it| it.map_err(|warning| reporter.warn(vec![warning], None)).ok());
+        let variables = Variables::new(
+            host_env,
+            dotenv.unwrap_or_default(),
+            &file,
+            &workspace,
+            path,
+            claude.as_ref(),
+        );
 
         let mut switches = Switches::of_config(&file, &workspace.path);
         // A file that only borrows a host's keys is not subject to that host's settings.
         let owner = path.and_then(Dialect::of_path).filter(|owner| list.dialect == Some(*owner));
         match (owner, path, &claude) {
             (Some(Dialect::Gemini), ..) => switches.read_gemini_files(&workspace.path, host_env),
+            (Some(Dialect::Copilot), ..) => switches.read_copilot_files(&workspace.path, host_env),
             (Some(_), Some(path), Some(claude)) => {
                 switches.read_claude_files(path, claude, host_env)
             }

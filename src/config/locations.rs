@@ -23,7 +23,7 @@ pub(super) fn existing(
     candidates.filter(|(_, path)| path.is_file() && is_new(path)).collect()
 }
 
-fn user_files(dialect: Dialect, home: &Path, host: &HostEnv) -> Vec<PathBuf> {
+pub(super) fn user_files(dialect: Dialect, home: &Path, host: &HostEnv) -> Vec<PathBuf> {
     let moved = |variable, default: &Path| path_in(variable, host).unwrap_or(default.to_owned());
     let xdg = moved("XDG_CONFIG_HOME", &home.join(".config"));
     let app = match (cfg!(target_os = "macos"), cfg!(windows)) {
@@ -49,10 +49,20 @@ fn user_files(dialect: Dialect, home: &Path, host: &HostEnv) -> Vec<PathBuf> {
             return vec![xdg.join("opencode/opencode.json"), xdg.join("opencode/opencode.jsonc")];
         }
         Dialect::Codex => moved("CODEX_HOME", &home.join(".codex")).join("config.toml"),
-        Dialect::Hermes => moved("HERMES_HOME", &home.join(".hermes")).join("config.yaml"),
+        Dialect::Hermes => hermes_home(home, cfg!(windows), host).join("config.yaml"),
+        Dialect::Crush => moved("CRUSH_GLOBAL_CONFIG", &xdg.join("crush")).join("crush.json"),
+        Dialect::Kiro => home.join(".kiro/settings/mcp.json"),
+        Dialect::Copilot => moved("COPILOT_HOME", &home.join(".copilot")).join("mcp-config.json"),
         Dialect::Goose if cfg!(windows) => app.join("Block/goose/config/config.yaml"),
         Dialect::Goose => xdg.join("goose/config.yaml"),
     }]
+}
+
+fn hermes_home(home: &Path, is_windows: bool, host: &HostEnv) -> PathBuf {
+    path_in("HERMES_HOME", host).unwrap_or_else(|| match is_windows {
+        true => path_in("LOCALAPPDATA", host).unwrap_or(home.join("AppData/Local")).join("hermes"),
+        false => home.join(".hermes"),
+    })
 }
 
 fn project_files(dialect: Dialect) -> &'static [&'static str] {
@@ -69,6 +79,9 @@ fn project_files(dialect: Dialect) -> &'static [&'static str] {
             ".opencode/opencode.jsonc",
         ],
         Dialect::Codex => &[".codex/config.toml"],
+        Dialect::Crush => &["crush.json", ".crush.json"],
+        Dialect::Kiro => &[".kiro/settings/mcp.json"],
+        Dialect::Copilot => &[".github/mcp.json"],
         Dialect::ClaudeDesktop
         | Dialect::Windsurf
         | Dialect::Cline
@@ -106,10 +119,22 @@ mod tests {
             (Dialect::VsCode, "project/.vscode/mcp.json"),
             (Dialect::Opencode, ".config/opencode/opencode.jsonc"),
             (Dialect::Codex, "moved/config.toml"),
+            (Dialect::Crush, ".config/crush/crush.json"),
+            (Dialect::Kiro, "project/.kiro/settings/mcp.json"),
+            (Dialect::Copilot, ".copilot/mcp-config.json"),
+            (Dialect::Copilot, "project/.github/mcp.json"),
         ];
         let others = [".codex/config.toml", "other/.mcp.json", ".cursor/mcp.json/is-a-folder"];
         let files = [&wanted.map(|(_, file)| file)[..], &others].concat();
         assert_eq!(found(&files, "project"), wanted.map(|(dialect, file)| (dialect, file.into())));
+    }
+
+    #[test]
+    fn hermes_has_another_home_on_windows() {
+        let resolver = Arc::new(|name: &str| (name == "LOCALAPPDATA").then(|| "/local".to_owned()));
+        let host = HostEnv { resolver: Some(resolver), ..HostEnv::default() };
+        let homes = [true, false].map(|is_windows| hermes_home("/me".as_ref(), is_windows, &host));
+        assert_eq!(homes, ["/local/hermes", "/me/.hermes"].map(PathBuf::from));
     }
 
     #[test]

@@ -19,7 +19,6 @@ mod claude_code;
 mod dialect;
 mod document;
 mod entry;
-#[cfg(feature = "stdio")]
 mod env_file;
 mod error;
 mod loader;
@@ -30,6 +29,7 @@ mod server_list;
 mod switches;
 #[cfg(all(test, feature = "stdio", feature = "oauth", feature = "toml", feature = "yaml"))]
 mod tests;
+mod unread_servers;
 mod variables;
 mod workspace;
 

@@ -6,7 +6,11 @@ use super::Dialect;
 #[cfg_attr(not(all(feature = "stdio", feature = "oauth")), allow(dead_code))]
 pub(super) struct Rules {
     pub(super) timeout_unit: TimeoutUnit,
+    /// Whether a bare `timeout` limits connecting, and not a call.
+    pub(super) timeout_is_for_connecting: bool,
     pub(super) bare_variables: BareVariables,
+    /// Whether the host passes each string through a shell.
+    pub(super) shell_references: bool,
     /// Whether `{env:NAME}` and `{file:path}` are references without a `$`.
     pub(super) brace_references: bool,
     pub(super) unset_variable: UnsetVariable,
@@ -39,6 +43,7 @@ pub(super) enum BareVariables {
     /// As the whole of an `env` value, which was most likely copied from a Gemini CLI file.
     WholeEnvValue,
     Headers,
+    EnvAndHeaders,
     Everywhere,
 }
 
@@ -47,6 +52,7 @@ pub(super) enum BareVariables {
 pub(super) enum UnsetVariable {
     FailsServer,
     Stays,
+    Empty,
     /// Empty if it is written with `env:`. Any other stays.
     EmptyIfPrefixed,
     /// Empty in `env` and `headers`. Elsewhere it stays.
@@ -64,8 +70,8 @@ pub(super) enum Cwd {
 /// The redirect URI with which an OAuth client was registered for this host.
 #[cfg_attr(not(feature = "oauth"), allow(dead_code))]
 pub(super) struct Redirect {
-    /// The key under which the host names the client.
-    pub(super) key: &'static str,
+    /// The keys of an entry, in the host's own spelling, that name such a client or its port.
+    pub(super) keys: &'static [&'static [&'static str]],
     /// Without its port.
     pub(super) uri: &'static str,
     pub(super) default_port: Port,
@@ -79,9 +85,13 @@ pub(super) enum Port {
     Variable(&'static str),
 }
 
+const CAMEL_CASE: &[&[&str]] = &[&["oauth", "clientId"], &["oauth", "callbackPort"]];
+
 const OUR_OWN: Rules = Rules {
     timeout_unit: TimeoutUnit::Seconds,
+    timeout_is_for_connecting: false,
     bare_variables: BareVariables::Nowhere,
+    shell_references: false,
     brace_references: false,
     unset_variable: UnsetVariable::FailsServer,
     cwd: Cwd::AsWritten,
@@ -108,7 +118,7 @@ impl Rules {
                 unset_variable: UnsetVariable::Stays,
                 empty_url_is_placeholder: true,
                 redirect: Some(Redirect {
-                    key: "oauth",
+                    keys: CAMEL_CASE,
                     uri: "http://localhost/callback",
                     default_port: Port::Any,
                 }),
@@ -119,7 +129,7 @@ impl Rules {
                 bare_variables: BareVariables::Everywhere,
                 unset_variable: UnsetVariable::EmptyInEnvAndHeaders,
                 redirect: Some(Redirect {
-                    key: "oauth",
+                    keys: CAMEL_CASE,
                     uri: "http://localhost/oauth/callback",
                     default_port: Port::Variable("OAUTH_CALLBACK_PORT"),
                 }),
@@ -131,13 +141,18 @@ impl Rules {
                 expands_home_in_args: true,
                 appends_path: true,
                 lenient_env_file: true,
+                redirect: Some(Redirect {
+                    keys: CAMEL_CASE,
+                    uri: "http://127.0.0.1/",
+                    default_port: Port::Fixed(33418),
+                }),
                 ..OUR_OWN
             },
             Dialect::Cline => Self {
                 bare_variables: BareVariables::WholeEnvValue,
                 unset_variable: UnsetVariable::Stays,
                 redirect: Some(Redirect {
-                    key: "oauthClient",
+                    keys: &[&["oauthClient", "clientId"], &["oauthClient", "callbackPort"]],
                     uri: "http://127.0.0.1/mcp/oauth/callback",
                     default_port: Port::Fixed(1456),
                 }),
@@ -148,6 +163,35 @@ impl Rules {
                 brace_references: true,
                 unset_variable: UnsetVariable::EmptyIfPrefixed,
                 cwd: Cwd::RelativeToWorkspace,
+                redirect: Some(Redirect {
+                    keys: CAMEL_CASE,
+                    uri: "http://127.0.0.1/mcp/oauth/callback",
+                    default_port: Port::Fixed(19876),
+                }),
+                ..OUR_OWN
+            },
+            Dialect::Crush => Self {
+                timeout_is_for_connecting: true,
+                bare_variables: BareVariables::Everywhere,
+                shell_references: true,
+                unset_variable: UnsetVariable::Empty,
+                redirect: Some(Redirect {
+                    keys: &[&["oauth_client_id"], &["oauth_callback_port"]],
+                    uri: "http://localhost/callback",
+                    default_port: Port::Fixed(40704),
+                }),
+                ..OUR_OWN
+            },
+            Dialect::Kiro => Self {
+                timeout_unit: TimeoutUnit::Milliseconds,
+                bare_variables: BareVariables::WholeEnvValue,
+                unset_variable: UnsetVariable::Stays,
+                ..OUR_OWN
+            },
+            Dialect::Copilot => Self {
+                timeout_unit: TimeoutUnit::Milliseconds,
+                bare_variables: BareVariables::EnvAndHeaders,
+                unset_variable: UnsetVariable::Stays,
                 ..OUR_OWN
             },
             Dialect::Codex => Self { unset_variable: UnsetVariable::Stays, ..OUR_OWN },

@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::Dialect;
 use super::claude_code::{is_mcp_json, project_settings};
-use super::document::{Field, Format, Node, Value};
+use super::document::{Field, Format, Node};
 use super::entry::{self, RawEntry};
 use super::error::{ConfigError, ConfigErrorKind, Result, Warning, closest_match, quoted};
+use super::{Dialect, unread_servers};
 
 /// Far more than a machine can run, and few enough that their settings fit in memory.
 const MAX_SERVERS: usize = 10_000;
@@ -15,6 +15,7 @@ const MAX_SERVERS: usize = 10_000;
 /// Where hosts list their servers, the least ambiguous first.
 const ROOTS: &[&[&str]] = &[
     &["mcpServers"],
+    POWERS,
     &["mcp_servers"],
     &["context_servers"],
     &["mcp", "servers"],
@@ -24,7 +25,9 @@ const ROOTS: &[&[&str]] = &[
     &["extensions"],
 ];
 
-/// A plugin of Claude Code may list its servers under no key at all.
+/// Kiro runs the servers of its powers beside those under `mcpServers`.
+const POWERS: Root = &["powers", "mcpServers"];
+/// A plugin of Claude Code, and a project of Copilot CLI, may list servers under no key at all.
 const TOP_LEVEL: Root = &[];
 
 /// Settings that Gemini CLI and opencode keep under `mcp`, where opencode also lists servers.
@@ -46,13 +49,18 @@ impl<'a> ServerList<'a> {
         workspace: &Path,
         dialect: Option<Dialect>,
     ) -> Result<Self> {
-        let (root, mut warnings) = choose_root(file, path, workspace, dialect)?;
-        let mut servers = deduplicate(listed_under(file, root)?, &mut warnings);
-        if let Some(project) = project_settings(file, workspace) {
-            // A project's own entry is meant to replace the user's, so that is not reported.
-            servers.extend(listed_under(project, &["mcpServers"])?);
-            servers = deduplicate(servers, &mut Vec::new());
+        let root = choose_root(file, path, workspace, dialect)?;
+        let mut listed = listed_under(file, root)?;
+        if root == ROOTS[0] {
+            listed.extend(listed_under(file, POWERS)?);
         }
+        let of_project = project_settings(file, workspace).map(|it| listed_under(it, ROOTS[0]));
+        let of_project = of_project.transpose()?.unwrap_or_default();
+        let mut warnings = unread_servers::warnings(file, root, listed.iter().chain(&of_project));
+        let mut servers = deduplicate(listed, &mut warnings);
+        // A project's own entry is meant to replace the user's, so that is not reported.
+        servers.extend(of_project);
+        let servers = deduplicate(servers, &mut Vec::new());
         if let Some(extra) = servers.get(MAX_SERVERS) {
             let message = format!("the file lists more than {MAX_SERVERS} servers");
             return Err(ConfigError::new(ConfigErrorKind::TooLarge, message).at(extra.offset));
@@ -70,35 +78,29 @@ fn choose_root(
     path: Option<&Path>,
     workspace: &Path,
     dialect: Option<Dialect>,
-) -> Result<(Root, Vec<Warning>)> {
+) -> Result<Root> {
     let mut present: Vec<(Root, &Node)> =
         ROOTS.iter().filter_map(|root| Some((*root, file.find(root)?))).collect();
     present.sort_by_key(|(root, _)| dialect.is_some_and(|dialect| !is_root_of(dialect, root)));
-    let mut filled = present.iter().filter(|(root, _)| {
+    let first = present.iter().find(|(root, _)| {
         listed_under(file, root).is_ok_and(|all| all.iter().any(|one| entry::is_server(one.node)))
     });
-    let first = filled.next();
     if first.is_none() && has_servers_at_top_level(file, path, dialect) {
-        return Ok((TOP_LEVEL, Vec::new()));
+        return Ok(TOP_LEVEL);
     }
     // Only Goose lists servers under `extensions`. Other hosts keep unrelated settings there.
     let fallback = || present.iter().find(|(root, node)| *root != ["extensions"] || is_goose(node));
-    let Some((root, _)) = first.or_else(fallback) else {
-        let in_project = project_settings(file, workspace).is_some();
-        return if in_project { Ok((ROOTS[0], Vec::new())) } else { Err(no_servers(file)) };
-    };
-    let ignored = filled.map(|(other, node)| {
-        let (other, root) = (other.join("."), root.join("."));
-        let message = format!("the servers under `{other}` are ignored; move them to `{root}`");
-        Warning::new(node.offset, message)
-    });
-    Ok((root, ignored.collect()))
+    match first.or_else(fallback) {
+        Some((root, _)) => Ok(root),
+        None if project_settings(file, workspace).is_some() => Ok(ROOTS[0]),
+        None => Err(no_servers(file)),
+    }
 }
 
 /// Not in Claude Code's other files, where a setting such as `statusLine` has a `command` too.
 fn has_servers_at_top_level(file: &Node, path: Option<&Path>, dialect: Option<Dialect>) -> bool {
-    let is_named_so = path.is_some_and(is_mcp_json);
-    dialect.map_or(is_named_so, |dialect| dialect == Dialect::ClaudeCode)
+    let is_named_so = path.is_some_and(|it| is_mcp_json(it) || it.ends_with(".github/mcp.json"));
+    dialect.map_or(is_named_so, |dialect| matches!(dialect, Dialect::ClaudeCode | Dialect::Copilot))
         && file.get("mcpServers").is_none()
         && file.fields().iter().any(|field| entry::is_server(&field.node))
 }
@@ -112,6 +114,7 @@ fn is_root_of(dialect: Dialect, root: Root) -> bool {
         Dialect::VsCode => matches!(root, ["servers" | "mcp.servers"] | ["mcp", "servers"]),
         Dialect::Zed => root == ["context_servers"],
         Dialect::Opencode => root[0] == "mcp",
+        Dialect::Crush => root == ["mcp"],
         Dialect::Codex | Dialect::Hermes => root == ["mcp_servers"],
         Dialect::Goose => root == ["extensions"],
         _ => root == ["mcpServers"],
@@ -127,17 +130,17 @@ fn dialect_of(
 ) -> Option<Dialect> {
     let is_opencodes = |server: &RawEntry<'_>| {
         matches!(server.node.get("type").and_then(Node::scalar), Some("local" | "remote"))
-            || matches!(server.node.get("command"), Some(Node { value: Value::List(_), .. }))
+            || server.node.get("command").is_some_and(Node::is_list)
     };
     let named_opencode = path.and_then(Path::file_stem).is_some_and(|stem| stem == "opencode");
     Some(match root {
-        [] => Dialect::ClaudeCode,
-        ["mcpServers"] => return Dialect::of_mcp_servers(path, file),
+        [] => path.and_then(Dialect::of_path).unwrap_or(Dialect::ClaudeCode),
+        [.., "mcpServers"] => return Dialect::of_mcp_servers(path, file),
         ["mcp_servers"] if format == Format::Toml => Dialect::Codex,
         ["mcp_servers"] => Dialect::Hermes,
         ["context_servers"] => Dialect::Zed,
         ["extensions"] => Dialect::Goose,
-        ["mcp"] => Dialect::Opencode,
+        ["mcp"] => Dialect::of_mcp(path, file),
         // VS Code's `settings.json` has `mcp.servers` too.
         ["mcp", _] if named_opencode || servers.iter().any(is_opencodes) => Dialect::Opencode,
         _ => Dialect::VsCode,
@@ -202,7 +205,13 @@ fn no_servers(file: &Node) -> ConfigError {
         |node: &Node| node.fields().iter().any(|field| entry::is_server(&field.node));
     let misspelt =
         file.fields().iter().filter(|field| holds_servers(&field.node)).find_map(|field| {
-            Some((field, closest_match(&field.key, ROOTS.iter().map(|root| root[0]))?))
+            Some((
+                field,
+                closest_match(
+                    &field.key,
+                    ROOTS.iter().filter(|it| **it != POWERS).map(|root| root[0]),
+                )?,
+            ))
         });
     if let Some((field, root)) = misspelt {
         let message =

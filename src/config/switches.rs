@@ -112,6 +112,15 @@ impl Switches {
         self.add(Servers::Named(excluded.map(str::to_owned).collect()), source);
     }
 
+    pub(super) fn read_copilot_files(&mut self, workspace: &Path, host: &HostEnv) {
+        let user = path_in("COPILOT_HOME", host).or_else(|| Some(home_dir()?.join(".copilot")));
+        let folders = user.into_iter().chain([workspace.join(".github/copilot")]);
+        for file in self.read(folders.map(|folder| folder.join("settings.json"))) {
+            let disabled = names(file.root.get("disabledMcpServers")).map(str::to_owned);
+            self.add(Servers::Named(disabled.collect()), Some(&file));
+        }
+    }
+
     pub(super) fn read_claude_files(&mut self, config: &Path, claude: &ClaudeCode, host: &HostEnv) {
         let project = claude.project.canonicalize().unwrap_or_else(|_| claude.project.clone());
         let user_file = claude_code::user_file(host).filter(|file| file != config);

@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use crate::util::host_env::{HostEnv, home_dir};
 
 /// Folders in which hosts keep a project's settings. In the home directory they hold the user's.
-const SETTINGS_FOLDERS: &[&str] = &[".vscode", ".cursor", ".gemini", ".zed", ".codex", ".opencode"];
-const PROJECT_FILES: &[&str] = &[".mcp.json", "opencode.json", "opencode.jsonc"];
+const SETTINGS_FOLDERS: &[&str] =
+    &[".vscode", ".cursor", ".gemini", ".zed", ".codex", ".opencode", ".github", ".kiro/settings"];
+const PROJECT_FILES: &[&str] =
+    &[".mcp.json", "opencode.json", "opencode.jsonc", "crush.json", ".crush.json"];
 
 pub(super) struct Workspace {
     /// Absolute, where the working directory is known.
@@ -33,14 +35,14 @@ pub(super) fn path_in(variable: &str, host: &HostEnv) -> Option<PathBuf> {
 
 fn project_of(path: &Path) -> Option<&Path> {
     let folder = path.parent()?;
-    let project = if SETTINGS_FOLDERS.iter().any(|name| folder.ends_with(name)) {
-        folder.parent()?
+    let project = if let Some(name) = SETTINGS_FOLDERS.iter().find(|name| folder.ends_with(name)) {
+        folder.ancestors().nth(name.split('/').count())?
     } else if PROJECT_FILES.iter().any(|name| path.ends_with(name)) {
         folder
     } else {
         return None;
     };
-    let is_the_users =
-        home_dir().is_some_and(|home| home == project) || project.ends_with(".config/opencode");
+    let is_the_users = home_dir().is_some_and(|home| home == project)
+        || [".config/opencode", ".config/crush"].iter().any(|it| project.ends_with(it));
     (!is_the_users).then_some(project)
 }

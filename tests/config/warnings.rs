@@ -105,6 +105,32 @@ fn servers_under_a_second_root_are_not_lost_in_silence() {
 }
 
 #[test]
+fn no_server_is_lost_in_silence_wherever_the_file_lists_it() {
+    let with = |more| {
+        loader()
+            .parse(&format!(r#"{{"mcpServers": {{"b": {{"command": "run"}}}}, {more}}}"#))
+            .unwrap()
+    };
+    for (more, named) in [
+        (r#""amp.mcpServers": {"a": {"command": "run"}}"#, "`amp.mcpServers`"),
+        (
+            r#""settings": {"mcp": {"servers": {"a": {"url": "http://a"}}}}"#,
+            "`settings.mcp.servers`",
+        ),
+        (
+            r#""agents": [{"mcp_servers": [{"name": "a", "command": "run"}]}]"#,
+            "`agents.mcp_servers`",
+        ),
+        (r#""astray": {"command": "run"}"#, "`astray`"),
+        (r#""mcp": {"serverCommand": "run"}"#, "`mcp.serverCommand`"),
+    ] {
+        assert!(only_warning(&with(more)).contains(named), "{more}");
+    }
+    let others = r#""statusLine": {"type": "command", "command": "run"}, "lsp": {"servers": {"a": {"command": "run"}}}"#;
+    assert_eq!(with(others).warnings(), []);
+}
+
+#[test]
 fn a_repeated_key_and_a_windows_path_with_single_backslashes_are_noticed() {
     assert!(only_warning(&local(r#""lazy": true, "lazy": false"#)).contains("defined twice"));
     assert!(only_warning(&local(r#""args": ["C:\temp\new"]"#)).contains("each backslash"));

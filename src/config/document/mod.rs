@@ -149,6 +149,10 @@ impl Node {
         matches!(self.value, Value::Map(_))
     }
 
+    pub(super) fn is_list(&self) -> bool {
+        matches!(self.value, Value::List(_))
+    }
+
     pub(super) fn is_null(&self) -> bool {
         matches!(self.value, Value::Null)
     }

@@ -98,6 +98,10 @@ pub(super) fn call_timeout(server: Server, setting: &Setting) -> Result<Server> 
     }
     let bare = setting.text().ok().and_then(|text| parse_number(&text));
     let bare = bare.filter(|_| !setting.key.ends_with("_sec"));
+    if let Some(number) = bare.filter(|_| setting.context.rules.timeout_is_for_connecting) {
+        let is_left_out = number == 0.0 || setting.context.entry.get("connect_timeout").is_some();
+        return Ok(if is_left_out { server } else { server.connect_timeout(timeout(setting)?) });
+    }
     if setting.context.rules.timeout_unit == TimeoutUnit::MillisecondsFromOneSecond
         && bare.is_some_and(|number| number < ONE_SECOND_IN_MILLISECONDS)
     {

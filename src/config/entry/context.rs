@@ -16,7 +16,7 @@ pub(super) struct EntryContext<'a> {
     pub(super) dialect: Option<Dialect>,
     pub(super) rules: Rules,
     pub(super) variables: &'a Variables<'a>,
-    entry: &'a Node,
+    pub(super) entry: &'a Node,
     warnings: RefCell<Vec<Warning>>,
     secrets: RefCell<BTreeSet<String>>,
     unset: RefCell<BTreeSet<UnsetReference>>,
@@ -108,9 +108,15 @@ impl<'a> EntryContext<'a> {
         let bare = match self.rules.bare_variables {
             BareVariables::Everywhere => true,
             BareVariables::Headers => role == StringRole::Header,
+            BareVariables::EnvAndHeaders => matches!(role, StringRole::Env | StringRole::Header),
             BareVariables::Nowhere | BareVariables::WholeEnvValue => false,
         };
-        let syntax = Syntax { bare, braces: self.rules.brace_references };
+        let syntax = Syntax {
+            bare,
+            braces: self.rules.brace_references,
+            shell: self.rules.shell_references,
+        };
+        let non_empty = |name| self.value_of(name, true, role).filter(|value| !value.is_empty());
         let mut expanded = String::new();
         for (token, spelling) in tokenize(text, syntax) {
             let value = match token {
@@ -120,12 +126,25 @@ impl<'a> EntryContext<'a> {
                 }
                 Token::Input(id) => self.secret(self.variables.input(id)?),
                 Token::File(path) => self.secret(self.variables.file(path)?),
-                Token::Variable { name, default: Some(default) } => {
-                    match self.value_of(name, true, role).filter(|value| !value.is_empty()) {
-                        Some(value) => value,
-                        None => self.expand(default, role, offset)?,
-                    }
+                Token::Required(name) => non_empty(name).ok_or_else(|| unset(name))?,
+                Token::IfSet { name, text } => match non_empty(name) {
+                    Some(_) => self.expand(text, role, offset)?,
+                    None => continue,
+                },
+                // The argument may be a script, whose own shell runs the command.
+                Token::Command if role == StringRole::Argument => {
+                    self.warn(offset, "`$(…)` is not run, and stays as it is written".into());
+                    spelling.to_owned()
                 }
+                Token::Command => {
+                    let message =
+                        "`$(…)` is not run; put its output in a variable, or use `${file:path}`";
+                    return Err(ConfigError::new(ConfigErrorKind::Unsupported, message));
+                }
+                Token::Variable { name, default: Some(default) } => match non_empty(name) {
+                    Some(value) => value,
+                    None => self.expand(default, role, offset)?,
+                },
                 Token::Variable { name, default: None } => match self.value_of(name, false, role) {
                     Some(value) => value,
                     None => self.without_value(name, spelling, &expanded, role, offset)?.to_owned(),
@@ -161,6 +180,7 @@ impl<'a> EntryContext<'a> {
             // The editor would have had a value for `${command:…}` or `${config:…}`.
             _ if name.contains(':') => return Err(unset(name)),
             UnsetVariable::Stays => false,
+            UnsetVariable::Empty => true,
             UnsetVariable::EmptyIfPrefixed => spelling.contains("env:"),
             UnsetVariable::EmptyInEnvAndHeaders => {
                 matches!(role, StringRole::Env | StringRole::Header)

@@ -4,6 +4,7 @@ use super::context::StringRole;
 use super::section::Section;
 use super::setting::{Setting, parse_flag};
 use crate::client::server::Server;
+use crate::config::Dialect;
 use crate::config::error::{ConfigError, Result, quoted};
 use crate::config::variables::is_name;
 use crate::transports::net::Url;
@@ -37,7 +38,10 @@ pub(super) fn headers(mut server: Server, setting: &Setting) -> Result<Server> {
     for header in Section::of(setting)?.into_settings() {
         // A `Bearer` pasted from a web page may have a no-break space after it.
         let value = header.text_as(StringRole::Header)?.replace('\u{A0}', " ");
-        server = server.header(header_name(&header)?, value.trim());
+        let name = header_name(&header)?;
+        if !value.is_empty() || setting.context.dialect != Some(Dialect::Crush) {
+            server = server.header(name, value.trim());
+        }
     }
     Ok(server)
 }
@@ -51,8 +55,18 @@ fn header_name<'a>(header: &Setting<'a>) -> Result<&'a str> {
     Ok(header.key)
 }
 
+pub(super) fn bearer_token_env_var(server: Server, setting: &Setting) -> Result<Server> {
+    let name = variable_name(setting)?;
+    Ok(match setting.context.variables.in_dotenv(&name).filter(|token| !token.trim().is_empty()) {
+        Some(token) => {
+            server.header("authorization", format!("Bearer {}", token.trim())).secret(token)
+        }
+        None => server.bearer_token_env_var(name),
+    })
+}
+
 /// Refuses a token given in place of the name, because later messages would quote it.
-pub(super) fn variable_name(setting: &Setting) -> Result<String> {
+fn variable_name(setting: &Setting) -> Result<String> {
     let name = setting.text()?;
     let is_plain_name = setting.node.scalar().is_some_and(|written| is_name(written.trim()));
     if !is_plain_name && setting.context.variables.variable(&name).is_none() {

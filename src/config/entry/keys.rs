@@ -20,7 +20,7 @@ pub(super) const STDIO: &[Key<Server>] = keys! { if "stdio":
     ["envFile", "env_file"] => First(stdio::env_file),
     ["env_keys"] => First(stdio::env_keys),
     ["environment", "envs", "env"] => Each(stdio::env),
-    ["env_vars"] => set!(stdio::env_var_names, Server::env_vars),
+    ["env_vars"] => First(stdio::env_vars),
     ["cwd"] => First(stdio::cwd),
     ["end_detached"] => set!(Setting::flag, Server::end_detached),
     ["malware_check"] => First(stdio::malware_check),
@@ -33,7 +33,7 @@ pub(super) const HTTP: &[Key<Server>] = keys! { if "http":
     ["bearer_token"] => First(http::bearer_token),
     ["http_headers", "headers"] => Each(http::headers),
     ["env_http_headers"] => Each(http::env_headers),
-    ["bearer_token_env_var"] => set!(http::variable_name, Server::bearer_token_env_var),
+    ["bearer_token_env_var"] => First(http::bearer_token_env_var),
     ["identity_header"] => First(http::identity_header),
     ["ssl_verify"] => First(http::ssl_verify),
     ["client_cert"] => First(http::client_cert),
@@ -46,7 +46,11 @@ pub(super) const HTTP: &[Key<Server>] = keys! { if "http":
 pub(super) const OAUTH: &[Key<Server>] = keys! { if "oauth":
     ["auth"] => Each(oauth::auth),
     ["oauthClient", "oauth"] => Each(oauth::oauth),
-    ["scopes"] => set!(oauth::scope, oauth::option(OAuth::scope)),
+    ["oauth_client_id", "oauthClientId"] => set!(Setting::text, oauth::option(OAuth::client_id)),
+    ["oauth_client_secret"] => set!(Setting::text, oauth::option(OAuth::client_secret)),
+    ["oauth_callback_port"] => set!(Setting::count, oauth::option(OAuth::redirect_port)),
+    ["oauthGrantType"] => set!(oauth::flow, oauth::option(OAuth::flow)),
+    ["scopes", "oauthScopes"] => set!(oauth::scope, oauth::option(OAuth::scope)),
     ["oauth_resource"] => set!(Setting::text, oauth::option(OAuth::resource)),
 };
 
@@ -78,13 +82,15 @@ pub(super) const OTHER_HOSTS: &[Key<Server>] = keys! {
         "source", "settings", "remote", "bundled", "required", "autoApprove", "alwaysAllow",
         "alwaysLoad", "watchPaths", "metadata", "remoteConfigured", "extension", "extensionName",
         "codemode", "supports_parallel_tool_calls", "startup_readiness",
-        "tool_input_schema_max_bytes",
+        "tool_input_schema_max_bytes", "oauth_token", "oauthPublicClient", "deferTools",
+        "disableToolCache", "slowConnectionThresholdMs", "filterMapping",
     ] => Ignore,
     // These supply credentials or set limits, so the user must hear that they have no effect.
     ["headersHelper", "http_headers_helper"] =>
         Unapplied("no command is run for headers; use `headers` or `bearer_token_env_var`"),
     ["authProviderType", "targetAudience", "targetServiceAccount"] =>
         Unapplied("Google credentials are not fetched; use `oauth` or `bearer_token_env_var`"),
+    ["oidc"] => Unapplied("no token is fetched from GitHub; use `oauth` or a variable"),
     ["sandbox", "sandboxEnabled"] => Unapplied("the server runs without a sandbox"),
     ["trust"] => First(common::trust),
     ["default_tools_approval_mode"] => Unapplied("approving calls is up to the host"),

@@ -16,6 +16,8 @@ mod http;
 mod keys;
 #[cfg(feature = "oauth")]
 mod oauth;
+#[cfg(feature = "oauth")]
+mod redirect;
 mod schema;
 mod section;
 mod setting;
@@ -109,8 +111,9 @@ fn read_server(mut section: Section<'_>, offset: usize) -> Result<Server> {
 fn is_host_extension(entry: &RawEntry<'_>, context: &EntryContext<'_>) -> bool {
     let kind = entry.node.get("type").and_then(Node::scalar);
     let host = match (context.dialect, kind) {
-        (Some(Dialect::Goose), Some("builtin" | "platform" | "frontend")) => return true,
-        (Some(Dialect::Goose), Some("inline_python")) => "Goose",
+        (Some(Dialect::Goose), Some("builtin" | "platform" | "frontend" | "inline_python")) => {
+            "Goose"
+        }
         (Some(Dialect::Zed), _)
             if !is_server(entry.node) && entry.node.get("settings").is_some() =>
         {
@@ -118,7 +121,9 @@ fn is_host_extension(entry: &RawEntry<'_>, context: &EntryContext<'_>) -> bool {
         }
         _ => return false,
     };
-    context.warn(entry.offset, format!("skipped: only {host} can start this extension"));
+    if entry.node.get("enabled").and_then(Node::scalar) != Some("false") {
+        context.warn(entry.offset, format!("skipped: only {host} can start this extension"));
+    }
     true
 }
 

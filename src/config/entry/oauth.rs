@@ -7,7 +7,6 @@ use super::section::Section;
 use super::setting::{Setting, parse_flag};
 use crate::client::server::Server;
 use crate::config::error::Result;
-use crate::config::rules::{Port, Redirect};
 use crate::settings::oauth::{Flow, OAuth, OAuthMode, auth_method};
 
 const OPTIONS: &[Key<OAuth>] = keys! {
@@ -31,7 +30,7 @@ const OPTIONS: &[Key<OAuth>] = keys! {
     ["idp_client_id"] => set!(Setting::text, OAuth::idp_client_id),
     ["idp_client_secret"] => set!(Setting::text, OAuth::idp_client_secret),
     ["dpop"] => set!(Setting::flag, OAuth::dpop),
-    ["scope", "scopes"] => set!(scope, OAuth::scope),
+    ["scope", "scopes", "oauthScopes"] => set!(scope, OAuth::scope),
     ["flow"] => set!(flow, OAuth::flow),
     ["timeout"] => set!(Setting::seconds, OAuth::timeout),
     // Other hosts let these replace discovery, which is always used here.
@@ -73,24 +72,7 @@ pub(super) fn oauth(server: Server, setting: &Setting) -> Result<Server> {
     }
     section.ignore(LOGIN_STATE);
     let options = section.read_all(server.settings.oauth.options.clone(), OPTIONS)?;
-    Ok(with_options(server, with_hosts_redirect(options, setting)))
-}
-
-/// A client or a port in the host's own spelling was registered with that host's redirect URI.
-fn with_hosts_redirect(options: OAuth, setting: &Setting) -> OAuth {
-    let has = |key: &&str| setting.node.get(key).is_some_and(|value| !value.is_empty());
-    let redirect = setting.context.rules.redirect.as_ref().filter(|redirect| {
-        setting.key == redirect.key
-            && ["clientId", "callbackPort"].iter().any(has)
-            && options.redirect_uri.is_none()
-    });
-    let Some(Redirect { uri, default_port, .. }) = redirect else { return options };
-    let port = options.redirect_port.or_else(|| match default_port {
-        Port::Any => None,
-        Port::Fixed(port) => Some(*port),
-        Port::Variable(name) => setting.context.variables.variable(name)?.trim().parse().ok(),
-    });
-    options.redirect_uri(*uri).redirect_port(port.unwrap_or_default())
+    Ok(with_options(server, options))
 }
 
 /// Turns a method of [`OAuth`] into one of the server that holds it.
@@ -146,7 +128,7 @@ fn params(mut options: OAuth, setting: &Setting) -> Result<OAuth> {
     Ok(options)
 }
 
-fn flow(setting: &Setting) -> Result<Flow> {
+pub(super) fn flow(setting: &Setting) -> Result<Flow> {
     let expected = "`browser`, `paste`, `device_code`, `client_credentials` or `jwt_bearer`";
     setting.text()?.parse().map_err(|_| setting.must_be(expected))
 }

@@ -12,7 +12,7 @@ use crate::config::error::{ConfigError, ConfigErrorKind, Result, closest_match, 
 const MAX_UNKNOWN_KEYS: usize = 16;
 
 pub(super) struct Section<'a> {
-    context: &'a EntryContext<'a>,
+    pub(super) context: &'a EntryContext<'a>,
     settings: Vec<Setting<'a>>,
     /// Every key that was asked for: the candidates for a suggestion.
     known: Vec<&'static str>,

@@ -181,8 +181,15 @@ fn variable_value(variable: &Setting) -> Result<String> {
 }
 
 /// Codex also allows `{ name = "NAME", source = "local" }`.
-pub(super) fn env_var_names(setting: &Setting) -> Result<Vec<String>> {
-    let name =
-        |element: &Setting| element.with(element.node.get("name").unwrap_or(element.node)).text();
-    setting.elements()?.iter().map(name).collect()
+pub(super) fn env_vars(mut server: Server, setting: &Setting) -> Result<Server> {
+    for element in setting.elements()? {
+        let name = element.with(element.node.get("name").unwrap_or(element.node)).text()?;
+        server = match setting.context.variables.in_dotenv(&name) {
+            Some(value) if !server.settings.stdio.env.contains_key(&name) => {
+                server.env(name, value)
+            }
+            _ => server.env_vars([name]),
+        };
+    }
+    Ok(server)
 }

@@ -5,7 +5,7 @@ use super::schema::{Key, keys};
 use super::section::Section;
 use super::setting::{Setting, parse_flag};
 use crate::client::server::Server;
-use crate::config::error::Result;
+use crate::config::{Dialect, error::Result};
 
 const TOOLS: &[Key<Server>] = keys! {
     ["include"] => Each(include),
@@ -27,8 +27,10 @@ pub(super) fn tools(server: Server, setting: &Setting) -> Result<Server> {
 }
 
 pub(super) fn include(server: Server, setting: &Setting) -> Result<Server> {
-    // Goose writes an empty list for "all". Everywhere else it means "none".
-    if setting.key == "available_tools" && setting.node.is_empty() {
+    // To Goose and Crush an empty list means "all". Everywhere else it means "none".
+    let is_crushs =
+        setting.key == "enabled_tools" && setting.context.dialect == Some(Dialect::Crush);
+    if (setting.key == "available_tools" || is_crushs) && setting.node.is_empty() {
         return Ok(server);
     }
     if server.settings.include_tools.is_some() {

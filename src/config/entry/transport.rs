@@ -60,7 +60,10 @@ pub(super) fn read(section: &mut Section<'_>, offset: usize) -> Result<Server> {
             let legacy_sse = matches!(kind, Some((_, TransportType::Sse)));
             let server = http_server(url, endpoint_file, legacy_sse)?;
             let server = section.read(server, keys::HTTP)?;
-            section.read(server, keys::OAUTH)
+            let server = section.read(server, keys::OAUTH);
+            #[cfg(feature = "oauth")]
+            let server = super::redirect::apply(server?, section.context);
+            server
         }
         (None, Some(command)) => {
             if let Some((setting, TransportType::Http | TransportType::Sse)) = kind {

@@ -54,7 +54,12 @@ fn claude_code_adds_the_servers_of_the_workspace_and_of_no_other_project() {
             },
         },
     });
-    let config = loader().workspace(samples()).parse(&text.to_string()).unwrap();
+    let mut config = loader().workspace(samples()).parse(&text.to_string()).unwrap();
+    assert_eq!(
+        messages(&config),
+        ["the servers of other `projects` are read only in their folders"]
+    );
+    config.warnings.clear();
     assert_lists(&config, [("notes", notes()), ("tracker", tracker().enabled(false))]);
 }
 
@@ -183,4 +188,44 @@ fn goose_skips_its_own_extensions_and_takes_no_tools_for_all() {
         .include_tools(["search"]);
     let notes = notes().arg("--fast").env("MODE", "fast").env("TOKEN", TOKEN);
     assert_lists(&sample("goose/config.yaml"), [("notes", notes), ("tracker", tracker)]);
+    let enabled = loader().parse("extensions: {todo: {type: platform, enabled: true}}").unwrap();
+    assert_eq!(messages(&enabled), ["skipped: only Goose can start this extension"]);
+}
+
+#[test]
+fn crush_has_seconds_to_connect_in_and_a_shells_references() {
+    let notes = notes().args(["--port=8080", "$5"]).env("KEY", TOKEN).env("VERBOSE", "");
+    let client = desk().client_secret(TOKEN).redirect_uri("http://localhost/callback");
+    let tracker = tracker().header("Authorization", format!("Bearer {TOKEN}"));
+    assert_lists(
+        &sample("crush.json"),
+        [
+            ("notes", notes.connect_timeout(seconds(120.0))),
+            ("tracker", tracker.oauth(client.redirect_port(40704))),
+        ],
+    );
+}
+
+#[test]
+fn kiro_runs_the_servers_of_its_powers_too() {
+    assert_lists(
+        &sample(".kiro/settings/mcp.json"),
+        [
+            ("notes", notes().env("KEY", TOKEN).timeout(seconds(120.0))),
+            ("power-tracker", tracker().oauth(OAuth::new().scope("read write"))),
+        ],
+    );
+}
+
+#[test]
+fn copilot_has_milliseconds_and_bare_variables_in_env_and_headers() {
+    let notes = notes().arg("$PORT").env("KEY", format!("key:{TOKEN}")).include_tools(["*"]);
+    let tracker = tracker().header("X-Port", "8080").include_tools(["search"]);
+    assert_lists(
+        &sample(".copilot/mcp-config.json"),
+        [("notes", notes.timeout(seconds(5.0))), ("tracker", tracker.oauth(desk()))],
+    );
+    let bare = serde_json::json!({ "s": { "command": "run", "timeout": 5000 } });
+    let expected = Server::stdio("run").timeout(seconds(5.0));
+    assert_lists(&file("/project/.github/mcp.json", bare), [("s", expected)]);
 }

@@ -1,5 +1,6 @@
 //! Compares what a file yields with the same servers built in code.
 
+mod dotenv;
 mod hosts;
 mod keys;
 mod rules;
@@ -29,7 +30,7 @@ fn loader() -> Loader {
             "input:api-key" => "key-from-an-input",
             "MCP_INPUT_OTHER_KEY" => "key-from-a-variable",
             // The settings of whoever runs the tests must not switch a server off.
-            "CLAUDE_CONFIG_DIR" | "GEMINI_CLI_HOME" => "/no/such/home",
+            "CLAUDE_CONFIG_DIR" | "GEMINI_CLI_HOME" | "COPILOT_HOME" => "/no/such/home",
             _ => return None,
         };
         Some(value.to_owned())

@@ -263,6 +263,13 @@ fn a_client_that_was_registered_for_a_host_keeps_that_hosts_redirect_uri() {
             &json!({ "clientId": "app", "clientSecret": "s" }),
             cline.redirect_port(1456),
         ),
+        (VsCode, "oauth", &by_id, app().redirect_uri("http://127.0.0.1/").redirect_port(33418)),
+        (
+            Opencode,
+            "oauth",
+            &by_id,
+            app().redirect_uri("http://127.0.0.1/mcp/oauth/callback").redirect_port(19876),
+        ),
         // These were registered with our own.
         (
             ClaudeCode,
@@ -276,6 +283,59 @@ fn a_client_that_was_registered_for_a_host_keeps_that_hosts_redirect_uri() {
         let config = in_dialect(dialect, json!({ "url": URL, key: block }));
         assert_lists(&config, [("s", Server::http(URL).oauth(expected))]);
     }
+}
+
+#[test]
+fn codex_has_one_callback_port_for_its_file_and_a_path_for_each_registered_client() {
+    let read = |top: &str, entry: &str| {
+        let text = format!("{top}\n[mcp_servers.s]\nurl = '{URL}'\n{entry}");
+        only_server(&loader().format(Format::Toml).parse(&text).unwrap()).settings.oauth.clone()
+    };
+    let (port, client) = ("mcp_oauth_callback_port = 5555", "oauth.client_id = 'app'");
+    let unregistered = read(port, "");
+    assert_eq!(unregistered.options, OAuth::new().redirect_port(5555));
+    assert_eq!(unregistered.mode, Default::default());
+    let app = |uri: &str| OAuth::new().client_id("app").redirect_uri(uri);
+    let expected = app("http://127.0.0.1/callback/0sfEYc5aXbs2").redirect_port(5555);
+    assert_eq!(read(port, client).options, expected);
+    let url = "mcp_oauth_callback_url = 'https://box.example/back?a=b'";
+    assert_eq!(read(url, client).options, app("https://box.example/back/0sfEYc5aXbs2?a=b"));
+    let own = format!("{client}\noauth.callback_url = 'http://127.0.0.1/own'");
+    assert_eq!(read(url, &own).options, app("http://127.0.0.1/own"));
+}
+
+#[test]
+fn crush_is_told_from_opencode_by_its_name_its_schema_or_its_types() {
+    let (untyped, typed) = (
+        json!({ "command": "run", "timeout": 9000 }),
+        json!({ "type": "stdio", "command": "run", "timeout": 9000 }),
+    );
+    let crush = Server::stdio("run").connect_timeout(seconds(9000.0));
+    let opencode = Server::stdio("run").timeout(seconds(9.0));
+    for (path, schema, entry, expected) in [
+        ("/p/.crush.json", "", &untyped, &crush),
+        ("/p/a.json", "https://charm.land/crush.json", &untyped, &crush),
+        ("/p/a.json", "", &typed, &crush),
+        ("/p/opencode.json", "", &typed, &opencode),
+        ("/p/a.json", "", &untyped, &opencode),
+    ] {
+        let config = file(path, json!({ "$schema": schema, "mcp": { "s": entry } }));
+        assert_lists(&config, [("s", expected.clone())]);
+    }
+}
+
+#[test]
+fn what_only_crushs_shell_could_supply_is_never_sent_as_it_is_written() {
+    let with_key =
+        |key: &str| in_dialect(Dialect::Crush, json!({ "command": "run", "env": { "KEY": key } }));
+    for (key, kind) in [
+        ("$(pass show key)", ConfigErrorKind::Unsupported),
+        ("${EMPTY:?set it}", ConfigErrorKind::Variable),
+    ] {
+        assert_eq!(with_key(key).entries()[0].server().unwrap_err().kind(), kind);
+    }
+    let unset = with_key("<$NONE>");
+    assert_eq!((env_value(&unset, "KEY"), unset.warnings().len()), ("<>", 1));
 }
 
 /// The tool cache is named by the identity.

@@ -16,6 +16,9 @@ const SAMPLES: &[&str] = &[
     "config.toml",
     "hermes/config.yaml",
     "goose/config.yaml",
+    "crush.json",
+    ".kiro/settings/mcp.json",
+    ".copilot/mcp-config.json",
 ];
 
 #[track_caller]

@@ -35,6 +35,7 @@ impl Machine {
         let host = Host::default().default_cwd(home.join("project")).variables(move |name| {
             let path = match name {
                 "CLAUDE_CONFIG_DIR" => ".claude",
+                "COPILOT_HOME" => ".copilot",
                 "GEMINI_CLI_HOME" => "",
                 "GEMINI_CLI_SYSTEM_SETTINGS_PATH" => "etc/settings.json",
                 _ => return None,
@@ -47,6 +48,15 @@ impl Machine {
 
 fn enabled(config: &Config) -> String {
     config.entries().iter().filter(|entry| entry.is_enabled()).map(|entry| entry.name()).collect()
+}
+
+#[test]
+fn copilots_settings_switch_its_servers_off() {
+    let off = json!({ "disabledMcpServers": ["b"] });
+    let config = Machine::with([("project/.github/copilot/settings.json", off)])
+        .load("project/.github/mcp.json");
+    let enabled = config.entries().iter().map(|entry| entry.server().unwrap().settings.enabled);
+    assert_eq!(Vec::from_iter(enabled), [true, true, false, true, true]);
 }
 
 #[test]

@@ -43,8 +43,12 @@ fn a_key_of_one_entry_shows_the_unit_for_the_whole_file() {
 #[test]
 fn the_caller_has_the_last_word() {
     for &dialect in Dialect::ALL {
-        let counts_milliseconds = ["claude-code", "gemini", "opencode"].contains(&dialect.as_str());
-        let expected = if counts_milliseconds { 20.0 } else { 20_000.0 };
+        let expected = match dialect.as_str() {
+            "claude-code" | "gemini" | "opencode" | "kiro" | "copilot" => 20.0,
+            // Its `timeout` is for connecting, so a call keeps the default.
+            "crush" => 300.0,
+            _ => 20_000.0,
+        };
         let loader = loader().dialect(dialect.as_str().parse().unwrap());
         assert_eq!(read(&loader, ".mcp.json", r#""timeout": 20000"#), (expected, false));
     }

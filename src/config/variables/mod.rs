@@ -1,8 +1,9 @@
 //! The values that references such as `${NAME}` stand for.
 //!
 //! `template` splits a string into text and references, in the syntax of the file's dialect. This
-//! file finds the value of each reference.
+//! file finds the value of each reference, also in the host's `dotenv` file.
 
+mod dotenv;
 mod template;
 
 use std::cell::Cell;
@@ -10,6 +11,7 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{MAIN_SEPARATOR_STR, Path};
 
+pub(super) use dotenv::Dotenv;
 #[cfg(any(feature = "stdio", feature = "http"))]
 pub(super) use template::is_name;
 pub(super) use template::{Syntax, Token, tokenize};
@@ -27,6 +29,9 @@ const MAX_INCLUDED_FILE_BYTES: u64 = 1024 * 1024;
 /// Where the values of one file's references come from.
 pub(super) struct Variables<'a> {
     host: &'a HostEnv,
+    dotenv: Dotenv,
+    #[cfg_attr(not(feature = "oauth"), allow(dead_code))]
+    pub(super) file: &'a Node,
     pub(super) workspace: &'a Workspace,
     /// `None` in any other host's file.
     pub(super) claude_code: Option<&'a ClaudeCode>,
@@ -39,6 +44,7 @@ pub(super) struct Variables<'a> {
 impl<'a> Variables<'a> {
     pub(super) fn new(
         host: &'a HostEnv,
+        dotenv: Dotenv,
         file: &'a Node,
         workspace: &'a Workspace,
         path: Option<&'a Path>,
@@ -50,11 +56,16 @@ impl<'a> Variables<'a> {
             .collect();
         let folder = path.and_then(Path::parent).unwrap_or(&workspace.path);
         let remaining_bytes = Cell::new(MAX_FILE_BYTES);
-        Self { host, workspace, claude_code, folder, input_defaults, remaining_bytes }
+        Self { host, dotenv, file, workspace, claude_code, folder, input_defaults, remaining_bytes }
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<String> {
-        self.host.variable(name)
+        self.in_dotenv(name).or_else(|| self.host.variable(name))
+    }
+
+    /// For a key that names a variable to be read later, when only the host's can be.
+    pub(super) fn in_dotenv(&self, name: &str) -> Option<String> {
+        self.dotenv.get(name, self.host)
     }
 
     /// The variables that editors define, such as `workspaceFolder`. They are not secrets.

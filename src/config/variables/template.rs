@@ -13,12 +13,26 @@ pub(in crate::config) struct Syntax {
     pub(in crate::config) bare: bool,
     /// `{env:NAME}` and `{file:path}`
     pub(in crate::config) braces: bool,
+    /// `${NAME:?message}`, `${NAME:+text}`, `$(command)` and `\$`
+    pub(in crate::config) shell: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
 pub(in crate::config) enum Token<'a> {
     Text(&'a str),
-    Variable { name: &'a str, default: Option<&'a str> },
+    Variable {
+        name: &'a str,
+        default: Option<&'a str>,
+    },
+    /// A variable that must not be unset or empty.
+    Required(&'a str),
+    /// `text`, unless the variable is unset or empty.
+    IfSet {
+        name: &'a str,
+        text: &'a str,
+    },
+    /// The start of a command whose output belongs here.
+    Command,
     Input(&'a str),
     File(&'a str),
 }
@@ -32,7 +46,8 @@ pub(in crate::config) fn tokenize(
     std::iter::from_fn(move || {
         let first = rest.chars().next()?.len_utf8();
         let (token, length) = reference(rest, syntax).unwrap_or_else(|| {
-            let length = rest[first..].find(['$', '{']).map_or(rest.len(), |next| first + next);
+            let length =
+                rest[first..].find(['$', '{', '\\']).map_or(rest.len(), |next| first + next);
             (Token::Text(&rest[..length]), length)
         });
         let spelling;
@@ -47,6 +62,9 @@ pub(in crate::config) fn is_name(text: &str) -> bool {
 }
 
 fn reference(text: &str, syntax: Syntax) -> Option<(Token<'_>, usize)> {
+    if let Some(found) = syntax.shell.then(|| shell_reference(text)).flatten() {
+        return Some(found);
+    }
     if text.starts_with("$${") {
         return Some((Token::Text("${"), 3));
     }
@@ -63,6 +81,21 @@ fn reference(text: &str, syntax: Syntax) -> Option<(Token<'_>, usize)> {
         return Some((braced(inside)?, inside.len() + 2));
     }
     None
+}
+
+fn shell_reference(text: &str) -> Option<(Token<'_>, usize)> {
+    match text.get(..2)? {
+        r"\$" => return Some((Token::Text("$"), 2)),
+        "$(" => return Some((Token::Command, 2)),
+        _ => {}
+    }
+    let inside = up_to_closing_brace(text.strip_prefix("${")?)?;
+    let (name, rest) = inside.split_once(':').filter(|(name, _)| is_name(name))?;
+    let token = match rest.strip_prefix('+') {
+        Some(text) => Token::IfSet { name, text },
+        None => rest.starts_with('?').then_some(Token::Required(name))?,
+    };
+    Some((token, inside.len() + 3))
 }
 
 fn up_to_closing_brace(text: &str) -> Option<&str> {
@@ -106,7 +139,7 @@ mod tests {
 
     use super::*;
 
-    const ALL: Syntax = Syntax { bare: true, braces: true };
+    const ALL: Syntax = Syntax { bare: true, braces: true, shell: true };
 
     #[test]
     fn what_is_not_a_whole_reference_is_text() {
@@ -122,7 +155,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn the_spellings_add_up_to_the_string(text in r"(\$|\{|\}|:-|env:|file:|A|語| ){0,24}") {
+        fn the_spellings_add_up_to_the_string(text in r"(\$|\{|\}|:-|:\+|:\?|\(|\\|env:|file:|A|語| ){0,24}") {
             prop_assert_eq!(tokenize(&text, ALL).map(|(_, spelling)| spelling).collect::<String>(), text);
         }
     }

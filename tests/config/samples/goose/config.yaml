@@ -3,11 +3,11 @@ extensions:
   developer:
     type: builtin
     name: developer
-    enabled: true
+    enabled: false
   todo:
     type: platform
     name: todo
-    enabled: true
+    enabled: false
   notes:
     type: stdio
     name: Notes
