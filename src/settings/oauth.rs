@@ -52,6 +52,10 @@ pub struct OAuth {
     pub(crate) client_id: Option<String>,
     pub(crate) client_secret: Option<Secret>,
     pub(crate) private_key: Option<Secret>,
+    pub(crate) key_id: Option<String>,
+    /// A secret, because it may be the same text as the key.
+    pub(crate) certificate: Option<Secret>,
+    pub(crate) token_endpoint_audience: bool,
     pub(crate) token_auth_method: Option<String>,
     pub(crate) issuer: Option<String>,
     pub(crate) published_issuer: Option<String>,
@@ -82,6 +86,9 @@ impl OAuth {
             client_id: None,
             client_secret: None,
             private_key: None,
+            key_id: None,
+            certificate: None,
+            token_endpoint_audience: false,
             token_auth_method: None,
             issuer: None,
             published_issuer: None,
@@ -120,6 +127,26 @@ impl OAuth {
     /// P-256, P-384, Ed25519 and RSA keys work. It is used in preference to a secret.
     pub fn private_key(self, pem_or_path: impl Into<String>) -> Self {
         Self { private_key: non_empty(pem_or_path).map(Secret::new), ..self }
+    }
+
+    /// The `kid` by which the issuer knows the [`private_key`](Self::private_key).
+    pub fn key_id(self, id: impl Into<String>) -> Self {
+        Self { key_id: non_empty(id), ..self }
+    }
+
+    /// The certificate by which the issuer knows the [`private_key`](Self::private_key), as Microsoft
+    /// Entra does: PEM text, or the path of a PEM file. Its thumbprint is sent as `x5t#S256`.
+    pub fn certificate(self, pem_or_path: impl Into<String>) -> Self {
+        Self { certificate: non_empty(pem_or_path).map(Secret::new), ..self }
+    }
+
+    /// Addresses what the [`private_key`](Self::private_key) signs to the token endpoint, and not to
+    /// the issuer.
+    ///
+    /// It needs [`issuer`](Self::issuer): any other authorization server could name that endpoint as
+    /// its own, and replay the JWT there.
+    pub fn token_endpoint_audience(self, enabled: bool) -> Self {
+        Self { token_endpoint_audience: enabled, ..self }
     }
 
     /// How the client proves who it is: `client_secret_post`, `client_secret_basic`,
@@ -261,9 +288,9 @@ impl OAuth {
         self.flow.or(self.assertion.as_ref().map(|_| Flow::JwtBearer))
     }
 
-    /// The assertion, unless it is a path. Every JWT starts with the encoding of `{"`.
+    /// The assertion, unless it is a path.
     pub(crate) fn assertion_text(&self) -> Option<&str> {
-        self.assertion.as_ref().map(Secret::expose).filter(|text| text.starts_with("eyJ"))
+        self.assertion.as_ref().map(Secret::expose).filter(|text| has_jwt_header(text))
     }
 
     /// Whose the assertion is, in words that stay when it is renewed: its issuer and subject, or its path.
@@ -286,6 +313,13 @@ impl Default for OAuth {
     fn default() -> Self {
         Self::new()
     }
+}
+
+/// Whether `text` starts as a JWT does, with a JSON object. White space in that changes its encoding.
+pub(crate) fn has_jwt_header(text: &str) -> bool {
+    let header = text.trim_start().split(['.', '=']).next().unwrap_or_default();
+    let json = URL_SAFE_NO_PAD.decode(header).unwrap_or_default();
+    serde_json::from_slice(&json).is_ok_and(|header: serde_json::Value| header.is_object())
 }
 
 /// Config files leave a key unset by writing `""`.

@@ -30,6 +30,22 @@ async fn enterprise() -> (Fixture, Mock, OAuth) {
 }
 
 #[tokio::test]
+async fn a_jwt_whose_header_holds_white_space_is_taken_as_text_and_from_a_file() {
+    for (header, is_in_file) in
+        [("{ \"alg\": \"none\" }", false), ("\n{\r\n  \"alg\":\"none\"}", true)]
+    {
+        let fixture = Fixture::new().await;
+        let jwt = jwt("job", 1).replace("eyJhbGciOiJub25lIn0", &URL_SAFE_NO_PAD.encode(header));
+        let path = fixture.home.path().join("token");
+        fs::write(&path, &jwt).unwrap();
+        let as_text = trusted_by(&fixture.mock, jwt.clone());
+        let options = if is_in_file { as_text.assertion(path.to_str().unwrap()) } else { as_text };
+        Tether::connect(fixture.server().oauth(options)).await.unwrap();
+        assert_eq!(fixture.mock.requests_to("/token")[0].field("assertion"), jwt);
+    }
+}
+
+#[tokio::test]
 async fn a_workload_needs_no_client_and_its_file_is_read_for_each_token() {
     let fixture = Fixture::new().await;
     let path = fixture.home.path().join("token");

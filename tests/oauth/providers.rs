@@ -184,6 +184,40 @@ async fn cognito_checks_pkce_without_listing_it() {
 }
 
 #[tokio::test]
+async fn entra_knows_a_key_by_its_certificate_and_wants_the_token_endpoint_as_audience() {
+    use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
+
+    let fixture = Fixture::new().await;
+    let rcgen::CertifiedKey { cert, signing_key } = rcgen::generate_simple_self_signed([]).unwrap();
+    let path = fixture.home.path().join("client.pem");
+    std::fs::write(&path, signing_key.serialize_pem() + &cert.pem()).unwrap();
+    let path = path.to_str().unwrap();
+    let options = OAuth::new().client_id("desk").private_key(path).certificate(path).key_id("k1");
+    let options = options.token_endpoint_audience(true);
+    assert_fails(fixture.server().oauth(options.clone()).login().await, "needs `oauth.issuer`");
+    let options = options.issuer(&fixture.mock.origin);
+    assert_needs(
+        &fixture,
+        options.clone().certificate(signing_key.serialize_pem()),
+        "`oauth.certificate`",
+    )
+    .await;
+    assert_works(&fixture, options).await;
+
+    let thumbprint =
+        URL_SAFE_NO_PAD.encode(ring::digest::digest(&ring::digest::SHA256, cert.der()));
+    let requests = fixture.mock.requests_to("/token");
+    assert_eq!(requests.len(), 2, "the login, and a refresh");
+    for request in requests {
+        let [header, claims] =
+            [0, 1].map(|at| http::jwt_part(request.field("client_assertion"), at));
+        assert_eq!([&header["kid"], &header["x5t#S256"]], ["k1", &thumbprint]);
+        assert_eq!(claims["aud"], format!("{}/token", fixture.mock.origin));
+        assert_eq!(claims["nbf"], claims["iat"]);
+    }
+}
+
+#[tokio::test]
 async fn entra_lists_no_pkce_and_refuses_the_resource() {
     let fixture = Fixture::new().await;
     leave_pkce_unlisted(&fixture);

@@ -25,6 +25,9 @@ const OPTIONS: &[Key<OAuth>] = keys! {
     ["redirect_port", "redirectPort", "callback_port", "callbackPort"] =>
         set!(Setting::count, OAuth::redirect_port),
     ["private_key", "privateKey"] => set!(Setting::path, OAuth::private_key),
+    ["key_id", "kid"] => set!(Setting::text, OAuth::key_id),
+    ["certificate"] => set!(Setting::path, OAuth::certificate),
+    ["token_endpoint_audience"] => set!(Setting::flag, OAuth::token_endpoint_audience),
     ["assertion"] => set!(Setting::path, OAuth::assertion),
     ["idp_issuer"] => set!(Setting::text, OAuth::idp_issuer),
     ["idp_client_id"] => set!(Setting::text, OAuth::idp_client_id),

@@ -69,6 +69,11 @@ fn every_oauth_key_reaches_its_setting() {
            "flow": "device", "timeout": 20000}"#,
         Server::http(URL).oauth(oauth),
     );
+    let named = OAuth::new().key_id("a").certificate("/b").token_endpoint_audience(true);
+    assert_remote(
+        r#""oauth": {"key_id": "a", "certificate": "/b", "token_endpoint_audience": true}"#,
+        Server::http(URL).oauth(named),
+    );
     let bent = (OAuth::new().published_issuer("a").assume_pkce(true).no_resource())
         .token_auth_method("client_secret_post")
         .param("max_age", "0")

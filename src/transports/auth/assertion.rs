@@ -3,7 +3,7 @@
 use std::{fs::File, time::Duration};
 
 use pkcs8::der::{Decode as _, asn1::UintRef};
-use rustls::pki_types::{PrivateKeyDer, pem::PemObject as _};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject as _};
 use rustls::{SignatureScheme, sign::Signer};
 use serde_json::json;
 
@@ -12,8 +12,9 @@ use super::jwt;
 use super::store::Timestamp;
 use crate::{
     policy::Failure,
+    settings::oauth::OAuth,
     transports::net,
-    util::{random::random_token, storage::read_to_limit, unwind::blocking},
+    util::{random::random_token, redaction::Secret, storage::read_to_limit, unwind::blocking},
 };
 
 /// Long enough for a clock that is a little off, and short enough for every provider's limit.
@@ -35,46 +36,73 @@ const ALGORITHMS: [(&str, SignatureScheme); 7] = [
 pub(super) struct SigningKey {
     algorithm: &'static str,
     signer: Box<dyn Signer>,
+    id: Option<String>,
+    /// That of the key's certificate.
+    thumbprint: Option<String>,
 }
 
 impl SigningKey {
-    /// Loads `oauth.private_key`: PEM text, or the path of a PEM file. `accepted` lists the
-    /// algorithms that the authorization server takes.
-    pub(super) async fn load(setting: &str, accepted: &[String]) -> Result<Self, Failure> {
-        let pem = if setting.contains("-----BEGIN") {
-            setting.to_owned()
-        } else {
-            read_secret_file("private_key", setting).await?
+    /// Loads `oauth.private_key`, which is `setting`, with what `options` name it by. `accepted`
+    /// lists the algorithms that the authorization server takes.
+    pub(super) async fn load(
+        setting: &str,
+        options: &OAuth,
+        accepted: &[String],
+    ) -> Result<Self, Failure> {
+        let pem = read_pem("private_key", setting).await?;
+        let thumbprint = match options.certificate.as_ref().map(Secret::expose) {
+            // One file may hold both, and a pipe can be read only once.
+            Some(same) if same == setting => Some(thumbprint(&pem)?),
+            Some(other) => Some(thumbprint(&read_pem("certificate", other).await?)?),
+            None => None,
         };
-        Self::from_pem(pem.as_bytes(), accepted).ok_or_else(|| {
+        // Entra lists no algorithms, and wants this one with a SHA-256 thumbprint.
+        let for_entra = ["PS256".to_owned()];
+        let accepted =
+            if accepted.is_empty() && thumbprint.is_some() { &for_entra } else { accepted };
+        let key = Self::from_pem(pem.as_bytes(), accepted).ok_or_else(|| {
             refused(
                 "`oauth.private_key` is not an unencrypted P-256, P-384, Ed25519 or RSA \
                  (2048 to 4096 bits) private key in PEM form",
             )
-        })
+        })?;
+        Ok(Self { id: options.key_id.clone(), thumbprint, ..key })
     }
 
     fn from_pem(pem: &[u8], accepted: &[String]) -> Option<Self> {
         let der = PrivateKeyDer::from_pem_slice(pem).ok()?;
         let key = net::provider().key_provider.load_private_key(der).ok()?;
         let usable = ALGORITHMS.into_iter().filter_map(|(algorithm, scheme)| {
-            Some(Self { algorithm, signer: key.choose_scheme(&[scheme])? })
+            Some(Self {
+                algorithm,
+                signer: key.choose_scheme(&[scheme])?,
+                id: None,
+                thumbprint: None,
+            })
         });
         usable.min_by_key(|key| !accepted.iter().any(|name| name == key.algorithm))
     }
 
-    /// A JWT for one request of `client_id` to `issuer`.
-    pub(super) fn assertion(&self, client_id: &str, issuer: &str) -> Result<String, Failure> {
+    /// A JWT for one request of `client_id` to `audience`.
+    pub(super) fn assertion(&self, client_id: &str, audience: &str) -> Result<String, Failure> {
         let now = Timestamp::now();
-        let header = json!({ "alg": self.algorithm, "typ": "JWT" });
-        let claims = json!({
+        let mut header = json!({ "alg": self.algorithm, "typ": "JWT" });
+        let mut claims = json!({
             "iss": client_id,
             "sub": client_id,
-            "aud": issuer,
+            "aud": audience,
             "jti": random_token(),
             "iat": now.seconds(),
             "exp": now.after(LIFETIME).seconds(),
         });
+        if let Some(id) = &self.id {
+            header["kid"] = json!(id);
+        }
+        if let Some(thumbprint) = &self.thumbprint {
+            header["x5t#S256"] = json!(thumbprint);
+            // Entra asks for it. Another issuer whose clock is behind ours would refuse it.
+            claims["nbf"] = json!(now.seconds());
+        }
         jwt::signed(&header, &claims, |message| self.sign(message))
             .ok_or_else(|| refused("signing with `oauth.private_key` failed"))
     }
@@ -87,6 +115,22 @@ impl SigningKey {
             _ => Some(signature),
         }
     }
+}
+
+/// `setting` is PEM text, or the path of a PEM file.
+async fn read_pem(key: &str, setting: &str) -> Result<String, Failure> {
+    match setting.contains("-----BEGIN") {
+        true => Ok(setting.to_owned()),
+        false => read_secret_file(key, setting).await,
+    }
+}
+
+/// Of the first certificate, which in a chain is the key's own (RFC 7515 §4.1.8).
+fn thumbprint(pem: &str) -> Result<String, Failure> {
+    let certificate = CertificateDer::from_pem_slice(pem.as_bytes());
+    certificate
+        .map(jwt::s256)
+        .map_err(|_| refused("`oauth.certificate` holds no certificate in PEM form"))
 }
 
 /// The text of the file that the setting `oauth.{key}` names.
@@ -180,8 +224,9 @@ mod tests {
         5vJOH1+8WeBnl7Nnbjzydk62zkQ5+ADbib0F8zK1vJpAa2ieNA78U9dEJPnUrD891AswuqVAdlQaFbQbVNsiuYcw\
         qeVJ";
 
-    #[test]
-    fn an_rsa_key_signs_with_rs256_unless_the_issuer_takes_only_another() {
+    #[tokio::test]
+    async fn an_rsa_key_signs_with_rs256_unless_the_issuer_takes_only_another_or_it_has_a_certificate()
+     {
         let pem = ["BEGIN", "END"]
             .map(|edge| format!("\n-----{edge} RSA PRIVATE KEY-----\n"))
             .join(RSA_KEY);
@@ -193,6 +238,11 @@ mod tests {
             SigningKey::from_pem(pem.as_bytes(), &["PS256".into()]).unwrap().algorithm,
             "PS256"
         );
+        let options =
+            OAuth::new().certificate(rcgen::generate_simple_self_signed([]).unwrap().cert.pem());
+        for (accepted, chosen) in [(&[][..], "PS256"), (&["RS256".into()], "RS256")] {
+            assert_eq!(SigningKey::load(&pem, &options, accepted).await.unwrap().algorithm, chosen);
+        }
     }
 
     fn sec1_pem(key: &rcgen::KeyPair) -> String {
@@ -208,7 +258,8 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let pem = rcgen::KeyPair::generate_for(&rcgen::PKCS_ED25519).unwrap().serialize_pem();
         std::fs::write(&file, format!("\u{feff}{pem}")).unwrap();
-        let load = || SigningKey::load(file.path().to_str().unwrap(), &[]);
+        let options = OAuth::new();
+        let load = || SigningKey::load(file.path().to_str().unwrap(), &options, &[]);
         assert_eq!(load().await.unwrap().algorithm, "EdDSA");
         file.as_file().set_len(MAX_FILE_BYTES + 1).unwrap();
         assert!(load().await.err().unwrap().to_string().contains("too large"));
@@ -219,7 +270,8 @@ mod tests {
         for setting in
             ["-----BEGIN PRIVATE KEY-----\nhunter22\n-----END PRIVATE KEY-----", "hunter22"]
         {
-            let message = SigningKey::load(setting, &[]).await.err().unwrap().to_string();
+            let message =
+                SigningKey::load(setting, &OAuth::new(), &[]).await.err().unwrap().to_string();
             assert!(
                 message.contains("oauth.private_key") && !message.contains("hunter22"),
                 "{message}"

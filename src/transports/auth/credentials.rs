@@ -39,7 +39,7 @@ enum AuthMethod {
     Post(String),
     Jwt {
         key: SigningKey,
-        issuer: String,
+        audience: String,
     },
 }
 
@@ -65,8 +65,11 @@ impl Credentials {
         let known = known.or(client.auth_method.as_deref());
         let method = match &options.private_key {
             Some(key) if owns_key && known.is_none_or(|method| method == JWT) => AuthMethod::Jwt {
-                key: SigningKey::load(key.expose(), &endpoint.signing_algorithms).await?,
-                issuer: endpoint.own_name(&record.issuer).to_owned(),
+                key: SigningKey::load(key.expose(), options, &endpoint.signing_algorithms).await?,
+                audience: match options.token_endpoint_audience {
+                    true => endpoint.url.clone(),
+                    false => endpoint.own_name(&record.issuer).to_owned(),
+                },
             },
             _ => AuthMethod::by_secret(client.secret.clone(), known, &endpoint.auth_methods),
         };
@@ -109,8 +112,8 @@ impl Credentials {
             AuthMethod::Anonymous => {}
             AuthMethod::None => _ = form.extend_pairs([id]),
             AuthMethod::Post(secret) => _ = form.extend_pairs([id, ("client_secret", secret)]),
-            AuthMethod::Jwt { key, issuer } => {
-                let jwt = key.assertion(&self.id, issuer)?;
+            AuthMethod::Jwt { key, audience } => {
+                let jwt = key.assertion(&self.id, audience)?;
                 secrets.learn(&jwt);
                 form.extend_pairs([
                     id,

@@ -16,8 +16,8 @@ pub(super) fn signed(
 }
 
 /// The digest of PKCE challenges, key thumbprints and DPoP's `ath`.
-pub(super) fn s256(text: &str) -> String {
-    URL_SAFE_NO_PAD.encode(Sha256::digest(text))
+pub(super) fn s256(bytes: impl AsRef<[u8]>) -> String {
+    URL_SAFE_NO_PAD.encode(Sha256::digest(bytes))
 }
 
 #[cfg(test)]

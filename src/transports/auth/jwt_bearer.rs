@@ -9,7 +9,7 @@ use super::{
     store::Tokens,
     token_client::{OAuthError, TokenClient, parse_reply},
 };
-use crate::policy::Failure;
+use crate::{policy::Failure, settings::oauth::has_jwt_header};
 
 const GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 const TOKEN_EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
@@ -45,7 +45,7 @@ async fn read_assertion(context: &OAuthContext) -> Result<String, Failure> {
     let assertion = assertion.trim();
     // A wrong path must not send some other secret to the issuer.
     let is_jwt_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.=".contains(&byte);
-    if !assertion.starts_with("eyJ") || !assertion.bytes().all(is_jwt_byte) {
+    if !has_jwt_header(assertion) || !assertion.bytes().all(is_jwt_byte) {
         return Err(refused("`oauth.assertion` is neither a JWT nor a file that holds only one"));
     }
     context.secrets.learn(assertion);

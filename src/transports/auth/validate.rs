@@ -50,6 +50,17 @@ pub(crate) fn validate(options: &OAuth) -> Result<(), Failure> {
             "the `oauth.token_auth_method` `private_key_jwt` needs `oauth.private_key`",
         ),
         (
+            options.private_key.is_none()
+                && (options.key_id.is_some()
+                    || options.certificate.is_some()
+                    || options.token_endpoint_audience),
+            "`oauth.key_id`, `oauth.certificate` and `oauth.token_endpoint_audience` need `oauth.private_key`",
+        ),
+        (
+            options.token_endpoint_audience && options.issuer.is_none(),
+            "`oauth.token_endpoint_audience` needs `oauth.issuer`, so that no other issuer can replay the JWT",
+        ),
+        (
             (options.flow == Some(Flow::JwtBearer) || options.idp_issuer.is_some())
                 && options.assertion.is_none(),
             "the JWT bearer flow and `oauth.idp_issuer` need `oauth.assertion`",
