@@ -135,3 +135,14 @@ async fn a_target_without_a_file_takes_headers_or_variables_and_the_trace_hides_
         );
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn end_detached_ends_a_program_that_the_command_has_detached() {
+    let home = TestHome::with_child();
+    let script = r#"setsid sleep 100 >/dev/null 2>&1 & BROWSER=$! exec "$0""#;
+    let call = ["call", "env", "name=BROWSER", "--end-detached", "--", "sh", "-c", script, SERVER];
+    let browser: u32 = finish(&mut home.command(&call)).await.stdout.trim().parse().unwrap();
+    let stat = std::fs::read_to_string(format!("/proc/{browser}/stat")).unwrap_or_default();
+    assert!(stat.is_empty() || stat.contains(") Z "), "{stat}");
+}

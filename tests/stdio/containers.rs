@@ -87,6 +87,19 @@ async fn the_clean_up_reaches_the_engine_that_a_wrapper_chose_and_repeats_no_oth
 }
 
 #[tokio::test]
+async fn the_container_in_which_a_host_wraps_a_server_is_removed_too() {
+    let engine = Engine::at("");
+    let docker = engine.0.path("docker");
+    let host = engine.0.host().on_launch(move |launch| {
+        std::future::ready(Ok(launch.wrap(&docker, ["run", "-i", "--rm", "image"])))
+    });
+    let tether = connect(engine.command("inside").host(host)).await;
+    assert_eq!(engine.containers().len(), 1);
+    tether.shutdown().await;
+    assert_eq!(engine.containers(), []);
+}
+
+#[tokio::test]
 async fn a_container_without_rm_or_a_name_is_stopped_and_kept() {
     let engine = Engine::at("");
     connect(engine.command("./docker run -i image")).await.shutdown().await;

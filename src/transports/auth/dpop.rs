@@ -55,7 +55,7 @@ impl ProofKey {
     pub fn thumbprint(&self) -> String {
         let [x, y] = self.coordinates();
         // RFC 7638 fixes the order of the members.
-        jwt::s256(&format!(r#"{{"crv":"P-256","kty":"EC","x":"{x}","y":"{y}"}}"#))
+        jwt::s256(format!(r#"{{"crv":"P-256","kty":"EC","x":"{x}","y":"{y}"}}"#))
     }
 
     /// The proof for one request. `token_digest` is that of the access token which it carries.

@@ -145,9 +145,13 @@ impl StdioConnector {
             drop(unwind::blocking(move || storage::remove_unused(&state_dir)));
         }
         let containers = Box::pin(Containers::prepare(&mut plan, &self.context)).await;
-        let (mut tree, pipes) = match shortcut.map(|direct| self.spawn(&direct)) {
-            Some(Ok(started)) => started,
-            _ => self.spawn(&plan).map_err(|error| plan.spawn_failure(error, secrets))?,
+        let started = shortcut.and_then(|direct| self.spawn(&direct).ok());
+        let (mut tree, pipes) = match started.map_or_else(|| self.spawn(&plan), Ok) {
+            Ok(started) => started,
+            Err(error) => {
+                Box::pin(containers.end()).await;
+                return Err(plan.spawn_failure(error, secrets));
+            }
         };
         let pid = tree.id();
         tracing::debug!(pid, "started the server's process");
