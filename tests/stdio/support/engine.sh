@@ -29,7 +29,7 @@ run)
     ;;
 ps)
     for filter; do :; done
-    for id in $(grep -lsx "${filter#label=}" ./*/label | cut -d/ -f2); do
+    grep -lsx "${filter#label=}" ./*/label | cut -d/ -f2 | while read -r id; do
         if [ "$1" = --all ] || [ -e "$id/pid" ]; then echo "$id"; fi
     done
     ;;
