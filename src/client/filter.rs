@@ -61,10 +61,14 @@ impl Filter {
     pub fn apply_to_page(&self, page: Box<RawValue>) -> Box<RawValue> {
         let tools = json::field::<Vec<&RawValue>>(&page, "tools").filter(|_| !self.is_empty());
         let Some(mut tools) = tools else { return page };
-        tools.retain(|tool| json::field::<String>(tool, "name").is_some_and(|it| self.allows(&it)));
+        tools.retain(|tool| self.allows_item(tool));
         let mut filtered = ObjectBuilder::from(&page, Some("tools"));
         filtered.push("tools", &tools);
         filtered.finish()
+    }
+
+    pub fn allows_item(&self, tool: &RawValue) -> bool {
+        self.is_empty() || json::field::<String>(tool, "name").is_some_and(|it| self.allows(&it))
     }
 
     pub fn allows(&self, tool: &str) -> bool {

@@ -136,6 +136,14 @@ impl Config {
         self.entries.iter().find(|entry| entry.name == name)
     }
 
+    #[cfg(feature = "gateway")]
+    pub(crate) fn map_servers(mut self, mut change: impl FnMut(&str, Server) -> Server) -> Self {
+        for Entry { name, server, .. } in &mut self.entries {
+            *server = server.clone().map(|server| change(name, server));
+        }
+        self
+    }
+
     pub(crate) fn into_entries(self) -> Vec<Entry> {
         self.entries
     }

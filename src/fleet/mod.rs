@@ -365,7 +365,7 @@ impl Fleet {
     }
 
     /// The server that takes over a call which was still waiting when `member` was replaced.
-    fn successor(&self, member: &Member, error: Error) -> Result<Member, Error> {
+    pub(crate) fn successor(&self, member: &Member, error: Error) -> Result<Member, Error> {
         let was_waiting =
             error.kind() == ErrorKind::Stopped && error.delivery() == Delivery::NotRun;
         let successor = self.member(member.name()).filter(|it| !it.is_same_server_as(member));

@@ -1,34 +1,101 @@
 //! The lists that a host gets, and the way from a name or a URI in them back to its server.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, HashMap, HashSet, VecDeque},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+};
 
 use futures_util::future::join_all;
-use serde_json::value::RawValue;
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde_json::{json, value::RawValue};
+use tracing::warn;
 
 use super::{
-    list_cache::{Item, Items},
-    message::Outcome,
+    lists::Items,
+    message::{Outcome, invalid},
+    peer::Peer,
     profile::Profile,
-    view::{Target, View},
+    schema::for_strict_hosts,
+    upstreams::Target,
 };
-use crate::protocol::uri_template;
 use crate::{
-    client::{error::Error, tether::Tether},
     fleet::Naming,
-    protocol::{LazyRaw, List, Method, ObjectBuilder, RpcError, Tool, json},
-    util::lock::Lock,
+    protocol::{LazyRaw, List, Method, ObjectBuilder, RpcError, json, uri_template},
+    util::{
+        lock::Lock,
+        printable::{printable, shortened_name},
+    },
 };
 
 /// Hosts put `mcp__` and their own name for the gateway in front, and model providers take 64 characters.
 const NAMING: Naming = Naming { prefix: "", longest: 64 - "mcp__mcp-tether__".len() };
 /// Far more than are listed at once, for a server that keeps inventing names.
 const MAX_HASHED_NAMES: usize = 100_000;
+const MAX_LINKS: usize = 10_000;
+/// With a server's name, it ends the URI of a page that an earlier server has too.
+const PAGE_OF: &str = "#mcp-tether=";
 
-/// The list that a method asks for, besides that of tools.
-pub(super) fn list_of(method: &str) -> Option<List> {
-    [List::PROMPTS, List::RESOURCES, List::TEMPLATES]
-        .into_iter()
-        .find(|it| it.method.name == method)
+/// The names that end in a hash, and so do not spell out their server and their tool or prompt.
+#[derive(Default)]
+pub(super) struct HashedNames(Lock<HashMap<String, (String, String)>>);
+
+/// What servers have handed out to one host.
+#[derive(Default)]
+pub(super) struct Links {
+    /// The hash of each URI, newest first, with its server.
+    uris: VecDeque<(u64, Arc<str>)>,
+    /// The servers of which the host has read a page of MCP Apps.
+    shown: BTreeSet<Arc<str>>,
+}
+
+impl Links {
+    /// Notes the URI that was `read`, if any, and those in the `result` of a tool, a prompt or a read.
+    pub fn note(&mut self, server: &Arc<str>, read: Option<&str>, result: Option<&str>) {
+        if read.is_some_and(|uri| uri.starts_with("ui://")) {
+            self.shown.insert(server.clone());
+        }
+        let has_uri = |it: &&str| it.contains(r#""uri""#) || it.contains(r#"esourceUri""#);
+        let Some(result) = result.filter(has_uri).and_then(|it| serde_json::from_str(it).ok())
+        else {
+            return;
+        };
+        let mut uris = Vec::from_iter(page_of(result));
+        for items in
+            json::members(result, ["content", "contents", "messages"]).into_iter().flatten()
+        {
+            json::for_each_item(items, |item| {
+                let inner = |it, key| json::member(it, key).unwrap_or(it);
+                uris.extend(json::field(inner(inner(item, "content"), "resource"), "uri"));
+            });
+        }
+        for uri in uris {
+            self.uris.truncate(MAX_LINKS - 1);
+            self.uris.push_front((hash(&uri), server.clone()));
+        }
+    }
+
+    fn server_of(&self, uri: &str) -> Option<Arc<str>> {
+        let wanted = hash(uri);
+        self.uris.iter().find(|(known, _)| *known == wanted).map(|(_, server)| server.clone())
+    }
+}
+
+fn hash(uri: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(uri)
+}
+
+/// The page of MCP Apps that a tool or a result names. The second form is deprecated.
+fn page_of(item: &RawValue) -> Option<String> {
+    let uri = json::member_at(item, &["_meta", "ui", "resourceUri"]);
+    json::parse(uri.or_else(|| json::member_at(item, &["_meta", "ui/resourceUri"]))?)
+}
+
+/// A page's own URI and its server, if the gateway has added the server's name.
+pub(super) fn own_page(uri: &str) -> Option<(&str, String)> {
+    let (own, server) = uri.rsplit_once(PAGE_OF)?;
+    Some((own, percent_decode_str(server).decode_utf8().ok()?.into()))
 }
 
 /// A result that holds `items`.
@@ -36,133 +103,177 @@ pub(super) fn listing(list: List, items: &[Box<RawValue>]) -> LazyRaw {
     json::raw(&HashMap::from([(list.key, items)])).into()
 }
 
-async fn fetch(list: List, tether: Tether) -> Result<Items, Error> {
-    let item =
-        |key: Option<String>, json: &RawValue| Some(Item { key: key?, json: json.to_owned() });
-    Ok(match list.method {
-        Method::LIST_PROMPTS => {
-            let prompts = tether.list_prompts().await?;
-            prompts.iter().filter_map(|it| item(it.name(), it.json())).collect()
-        }
-        Method::LIST_RESOURCES => {
-            let resources = tether.list_resources().await?;
-            resources.iter().filter_map(|it| item(it.uri(), it.json())).collect()
-        }
-        _ => {
-            let templates = tether.list_resource_templates().await?;
-            templates.iter().filter_map(|it| item(it.uri_template(), it.json())).collect()
-        }
-    })
+/// The name or the URI that an item is listed by.
+fn key_of(list: List, item: &RawValue) -> Option<String> {
+    let key = match list.method {
+        Method::LIST_RESOURCES => "uri",
+        Method::LIST_TEMPLATES => "uriTemplate",
+        _ => "name",
+    };
+    json::field(item, key)
 }
 
-/// The names that end in a hash, and so do not spell out their server and their tool or prompt.
-#[derive(Default)]
-pub(super) struct HashedNames(Lock<HashMap<String, (String, String)>>);
-
 pub(super) struct Catalog<'a> {
-    pub view: &'a View,
-    pub profile: &'a Profile,
-    pub hashed_names: &'a HashedNames,
+    pub peer: &'a Arc<Peer>,
+    pub profile: &'a Arc<Profile>,
+    /// The one server, if the host sees no other.
+    pub only: Option<&'a Target>,
 }
 
 impl Catalog<'_> {
-    pub async fn tools(&self) -> Outcome {
-        let mut tools = Vec::new();
-        for Target { member, .. } in self.view.targets(self.profile).await? {
-            for tool in member.tools().iter() {
-                let json = without_tasks(tool);
-                tools.push(match self.view.only {
-                    Some(_) => json,
-                    None => self.renamed(member.name(), tool.name(), &json),
-                });
-            }
+    /// The whole list. Of two resources with one URI, it has the one that would be read.
+    pub async fn list(&self, list: List) -> Outcome {
+        if let Some(Target { upstream, .. }) = self.only {
+            let items = upstream.list(list).await.map_err(|it| upstream.refusal(self.peer, &it))?;
+            return Ok(listing(list, &Vec::from_iter(items.iter().map(|it| without_tasks(it)))));
         }
-        Ok(listing(List::TOOLS, &tools))
-    }
-
-    /// The list of all servers. Of two resources with one URI, it has the one that would be read.
-    pub async fn joined(&self, list: List) -> Outcome {
-        let (mut joined, mut uris) = (Vec::new(), HashSet::new());
-        let lists = self.lists(list, true).await?;
-        for (target, items) in &lists {
-            for Item { key, json } in items.iter() {
-                match list.method {
-                    Method::LIST_PROMPTS => {
-                        joined.push(self.renamed(target.member.name(), key, json))
-                    }
-                    _ => joined.extend(uris.insert(key).then(|| json.clone())),
-                }
+        let (mut joined, mut uris, mut pages) = (Vec::new(), HashSet::new(), HashMap::new());
+        for (Target { upstream, .. }, items) in self.gather(list, true).await? {
+            let server = &upstream.name;
+            for (key, item) in items.iter().filter_map(|it| Some((key_of(list, it)?, it))) {
+                joined.extend(match list.method {
+                    Method::LIST_TOOLS => self.tool(server, &key, item, &mut pages),
+                    Method::LIST_PROMPTS => Some(self.renamed(server, &key, item)),
+                    _ => uris.insert(key).then(|| item.clone()),
+                });
             }
         }
         Ok(listing(list, &joined))
     }
 
-    /// The server of a tool or a prompt. `name` becomes that server's own name for it.
-    pub async fn resolve(&self, name: &mut String, list: List) -> Result<Option<Target>, RpcError> {
-        if let Some(only) = &self.view.only {
-            return self.view.find(only, self.profile);
+    /// A tool as a joined list has it. `pages` has the first server of each page so far.
+    fn tool(
+        &self,
+        server: &Arc<str>,
+        name: &str,
+        tool: &RawValue,
+        pages: &mut HashMap<String, Arc<str>>,
+    ) -> Option<Box<RawValue>> {
+        let tool = without_tasks(tool);
+        let mended = for_strict_hosts(&tool, self.profile.revision.is_stateless());
+        let mut tool = mended
+            .inspect_err(|reason| {
+                let name = printable(shortened_name(name));
+                warn!(server = &**server, "the tool `{name}` is left out because {reason}");
+            })
+            .ok()?
+            .unwrap_or(tool);
+        if let Some(page) = page_of(&tool)
+            && pages.entry(page.clone()).or_insert_with(|| server.clone()) != server
+        {
+            let ours = format!("{page}{PAGE_OF}{}", utf8_percent_encode(server, NON_ALPHANUMERIC));
+            let meta = json::member(&tool, "_meta")?.get();
+            let meta = meta.replace(json::raw(&page).get(), json::raw(&ours).get());
+            let mut changed = ObjectBuilder::from(&tool, Some("_meta"));
+            changed.push("_meta", &LazyRaw::of_line(meta).into_raw());
+            tool = changed.finish();
         }
+        Some(self.renamed(server, name, &tool))
+    }
+
+    /// The server of a tool or a prompt. `name` becomes that server's own name for it.
+    pub async fn server_of_name(&self, name: &mut String, list: List) -> Result<Target, RpcError> {
+        let hashed_names = &self.peer.upstreams.hashed_names;
         let read = || match NAMING.read_plain(name) {
             Some((server, own)) => Some((server.to_owned(), own.to_owned())),
-            None => self.hashed_names.0.lock().get(name).cloned(),
+            None => hashed_names.0.lock().get(name).cloned(),
         };
-        let mut pair = read();
-        if pair.is_none() {
+        if read().is_none() {
             // The host may have the name from another replica, or from before a restart.
-            Box::pin(async {
-                match list.method {
-                    Method::LIST_TOOLS => self.tools().await,
-                    _ => self.joined(list).await,
-                }
-            })
-            .await?;
-            pair = read();
+            Box::pin(self.list(list)).await?;
         }
-        let Some((server, own)) = pair else { return Ok(None) };
-        Ok(self.view.find(&server, self.profile)?.inspect(|_| *name = own))
+        if let Some((server, own)) = read()
+            && let Some(target) = self.peer.find(&server, self.profile)?
+        {
+            *name = own;
+            return Ok(target);
+        }
+        match list.method {
+            Method::LIST_TOOLS => Box::pin(self.server_of_apps_tool(name)).await,
+            _ => Err(invalid(format!("there is no prompt `{}`", shortened_name(name)))),
+        }
     }
 
-    /// The server that lists a URI, else the one whose template fits it best, else the only one with resources.
-    pub async fn server_of(&self, uri: &str) -> Result<Option<Target>, RpcError> {
-        if let Some(only) = &self.view.only {
-            return self.view.find(only, self.profile);
+    /// A page calls a tool by its server's own name for it, and nothing says which page is calling.
+    async fn server_of_apps_tool(&self, name: &str) -> Result<Target, RpcError> {
+        let is_for_apps = |tool: &RawValue| {
+            let visibility = json::member_at(tool, &["_meta", "ui", "visibility"]);
+            let visibility =
+                visibility.map(|it| json::parse::<Vec<String>>(it).unwrap_or_default());
+            key_of(List::TOOLS, tool).is_some_and(|it| it == name)
+                && visibility.is_none_or(|it| it.iter().any(|it| it == "app"))
+        };
+        let mut servers = self.gather(List::TOOLS, false).await?;
+        let shown = self.peer.links.lock().shown.clone();
+        // A host may have a page from its cache.
+        servers.retain(|(Target { upstream, .. }, tools)| match shown.is_empty() {
+            true => tools.iter().any(|tool| page_of(tool).is_some()),
+            false => shown.contains(&upstream.name),
+        });
+        servers.retain(|(_, tools)| tools.iter().any(|tool| is_for_apps(tool)));
+        let name = shortened_name(name);
+        match <[_; 1]>::try_from(servers) {
+            Ok([(target, _)]) => Ok(target),
+            Err(none) if none.is_empty() => Err(invalid(format!("there is no tool `{name}`"))),
+            Err(_) => Err(invalid(format!(
+                "the pages of several servers have a tool `{name}`; give each server a gateway of its own"
+            ))),
         }
-        let mut targets = self.view.targets(self.profile).await?;
-        targets.retain(|it| it.member.server_info().is_some_and(|info| info.offers("resources")));
-        if targets.len() == 1 {
-            return Ok(targets.pop());
+    }
+
+    /// The server that has handed a URI out, else the first that lists it, else the one whose template
+    /// fits it best, else the only one that has resources.
+    pub async fn server_of_uri(&self, uri: &str) -> Result<Target, RpcError> {
+        if let Some(only) = self.only {
+            return Ok(only.clone());
+        }
+        let find = |server: &str| self.peer.find(server, self.profile).ok().flatten();
+        if let Some(target) = own_page(uri).and_then(|(_, server)| find(&server)) {
+            return Ok(target);
+        }
+        let first = |lists: Vec<(Target, Items)>, key: &dyn Fn(&RawValue) -> Option<String>| {
+            let has_it = |items: &Items| items.iter().any(|it| key(it).is_some_and(|it| it == uri));
+            lists.into_iter().find(|(_, items)| has_it(items)).map(|(target, _)| target)
+        };
+        if uri.starts_with("ui://")
+            && let Some(target) = first(self.gather(List::TOOLS, false).await?, &page_of)
+        {
+            return Ok(target);
+        }
+        let linked = self.peer.links.lock().server_of(uri);
+        if let Some(target) = linked.and_then(|server| find(&server)) {
+            return Ok(target);
         }
         for is_fresh in [false, true] {
-            let mut lists = self.lists(List::RESOURCES, is_fresh).await?.into_iter();
-            if let Some((target, _)) = lists.find(|(_, items)| items.iter().any(|it| it.key == uri))
-            {
-                return Ok(Some(target));
+            let mut listed = self.gather(List::RESOURCES, is_fresh).await?;
+            listed.retain(|(it, _)| it.upstream.info().is_some_and(|it| it.offers("resources")));
+            if let [(only, _)] = &listed[..] {
+                return Ok(only.clone());
             }
-            let fits = self.lists(List::TEMPLATES, is_fresh).await?.into_iter().filter_map(
-                |(target, items)| {
-                    Some((
-                        items.iter().filter_map(|it| uri_template::fit(&it.key, uri)).max()?,
-                        target,
-                    ))
-                },
-            );
-            if let Some((_, target)) = fits.min_by_key(|(fit, _)| std::cmp::Reverse(*fit)) {
-                return Ok(Some(target));
+            if let Some(target) = first(listed, &|it| key_of(List::RESOURCES, it)) {
+                return Ok(target);
+            }
+            let fit = |it: &RawValue| uri_template::fit(&key_of(List::TEMPLATES, it)?, uri);
+            let templates = self.gather(List::TEMPLATES, is_fresh).await?.into_iter();
+            let fits = templates.filter_map(|(target, items)| {
+                Some((items.iter().filter_map(|it| fit(it)).max()?, target))
+            });
+            if let Some((_, target)) = fits.min_by_key(|(fit, _)| Reverse(*fit)) {
+                return Ok(target);
             }
         }
-        Ok(None)
+        let message = "no server has handed out this resource, or lists it or a template for it";
+        Err(RpcError::new(RpcError::RESOURCE_NOT_FOUND, message).with_data(json!({ "uri": uri })))
     }
 
-    /// The list of each server that offers one.
-    async fn lists(&self, list: List, is_fresh: bool) -> Result<Vec<(Target, Items)>, RpcError> {
-        let targets = self.view.targets(self.profile).await?;
-        let lists = targets.into_iter().filter_map(|target| {
-            let request = fetch(list, target.member.offering(list.capability)?);
-            Some(async move {
-                let key = (list.method.name, target.member.name());
-                let items = target.backend.lists.get(key, is_fresh, request).await;
-                (target, items)
-            })
+    /// Each server's list: a new one if it `is_fresh`, or if there is no earlier one.
+    async fn gather(&self, list: List, is_fresh: bool) -> Result<Vec<(Target, Items)>, RpcError> {
+        let lists = self.peer.targets(self.profile)?.into_iter().map(|target| async move {
+            let items = match target.upstream.known(list).filter(|_| !is_fresh) {
+                Some(items) => items,
+                None => target.upstream.list_in_time(list).await,
+            };
+            (target, items)
         });
         Ok(join_all(lists).await)
     }
@@ -172,7 +283,7 @@ impl Catalog<'_> {
         let mut renamed = ObjectBuilder::from(item, Some("name"));
         renamed.push("name", &name);
         if NAMING.read_plain(&name).is_none() {
-            let mut hashed = self.hashed_names.0.lock();
+            let mut hashed = self.peer.upstreams.hashed_names.0.lock();
             if hashed.len() >= MAX_HASHED_NAMES {
                 hashed.clear();
             }
@@ -183,11 +294,9 @@ impl Catalog<'_> {
 }
 
 /// The gateway follows a task itself, so to the host every tool is a plain one.
-fn without_tasks(tool: &Tool) -> Box<RawValue> {
-    match tool.task_support().as_deref() {
-        Some("required" | "optional") => {
-            ObjectBuilder::from(tool.json(), Some("execution")).finish()
-        }
-        _ => tool.json().to_owned(),
+fn without_tasks(tool: &RawValue) -> Box<RawValue> {
+    match json::member_at(tool, &["execution", "taskSupport"]).and_then(json::parse) {
+        Some("required" | "optional") => ObjectBuilder::from(tool, Some("execution")).finish(),
+        _ => tool.to_owned(),
     }
 }

@@ -1,285 +1,308 @@
-//! What each method does.
+//! Takes a host's request along its [`Route`].
 
-use std::sync::{Arc, atomic::Ordering};
+use std::sync::Arc;
 
 use futures_util::future::join_all;
 use serde_json::{json, value::RawValue};
+use tokio::time::timeout_at;
 
 use super::{
-    catalog::{Catalog, list_of, listing},
+    catalog::Catalog,
     forward::forward,
-    listener::{Audience, LISTS, Listener, MAX_SUBSCRIPTIONS},
+    listener::{Listener, MAX_SUBSCRIPTIONS},
+    lists::START_WAIT,
     members::Members,
-    message::{Outcome, Request, failed, malformed, subject_key},
-    origin::Waiter,
-    outbox::Outbox,
-    profile::{Profile, invalid, read_log_level, unsupported_revision},
-    results::{failure, greeting, joined, refusal, resource_not_found},
-    session::{HostSession, empty},
-    subscriptions::Subscription,
-    suspended::{self, Subject},
-    view::Target,
+    message::{Outcome, empty, failed, invalid, malformed, unknown_method},
+    outbox::Kind,
+    profile::{read_log_level, unsupported_revision},
+    routing::{Route, View, route},
+    translate::{greeting, joined},
+    upstream::Upstream,
+    upstreams::Target,
+    waiter::Waiter,
 };
 use crate::{
-    client::error::{Error, ErrorKind},
-    protocol::{LazyRaw, List, RpcError, json, meta_key},
-    util::printable::shortened_name,
+    client::session::relay::Relayed,
+    protocol::{LazyRaw, List, Method, RawMessage, RpcError, json, meta_key},
+    states::State,
 };
 
-impl HostSession {
-    pub(super) async fn dispatch(
-        &self,
-        request: Box<Request>,
-        profile: &Arc<Profile>,
-        outbox: Arc<Outbox>,
-    ) -> Outcome {
-        let catalog =
-            Catalog { view: &self.view, profile, hashed_names: &self.shared.hashed_names };
-        self.view.prepare(profile).await;
-        if subject_key(&request.method).is_some() {
-            return self.route(request, profile, outbox, &catalog).await;
-        }
-        // Boxed, so that a call does not carry the size of these.
-        Box::pin(async {
-            match (&*request.method, profile.revision.is_stateless()) {
-                ("initialize", false) | ("server/discover", true) => self.greet(profile).await,
-                ("ping", false) => Ok(empty()),
-                ("logging/setLevel", false) => self.set_log_level(&request.params, profile).await,
-                ("resources/subscribe", false) => {
-                    let uri = required(&request.params, "uri")?;
-                    let subscription = subscribe(&uri, &catalog).await?;
-                    self.listener(profile)?.subscribe(uri, subscription).map(|()| empty())
-                }
-                ("resources/unsubscribe", false) => {
-                    self.listener(profile)?.unsubscribe(&required(&request.params, "uri")?);
-                    Ok(empty())
-                }
-                ("subscriptions/listen", true) => self.listen(request, outbox, &catalog).await,
-                (
-                    "initialize"
-                    | "server/discover"
-                    | "ping"
-                    | "logging/setLevel"
-                    | "resources/subscribe"
-                    | "resources/unsubscribe"
-                    | "subscriptions/listen",
-                    _,
-                ) => {
-                    Err(unknown_method(format!("revision {} has no such method", profile.revision)))
-                }
-                (method, _) if method.starts_with("tasks/") => {
-                    Err(unknown_method("the gateway follows tasks itself: just call the tool"))
-                }
-                ("tools/list", _) => match self.offers("tools", profile).await? {
-                    Some(false) => Err(unknown_method("the server has no tools")),
-                    _ => catalog.tools().await,
-                },
-                (method, _) => match list_of(method) {
-                    Some(list) if self.view.only.is_none() => catalog.joined(list).await,
-                    Some(list) if self.offers(list.capability, profile).await?.is_none() => {
-                        Ok(listing(list, &[]))
-                    }
-                    _ => self.route(request, profile, outbox, &catalog).await,
-                },
-            }
-        })
-        .await
-    }
+/// `None` if the server's own reply has been passed on.
+pub(super) type Dispatched = Result<Option<LazyRaw>, RpcError>;
 
-    async fn greet(&self, profile: &Profile) -> Outcome {
-        if !self.view.is_lasting && self.shared.pool.isolates(self.view.only.as_deref()) {
-            let message = "an isolated server needs a session: open one with `initialize`";
-            return Err(unsupported_revision(message, profile.revision.as_str(), |it| {
-                !it.is_stateless()
-            }));
-        }
-        if !profile.revision.is_stateless() {
-            self.listener(profile)?;
-        }
-        let targets = self.view.targets(profile).await?;
-        let alone = targets.first().filter(|_| self.view.only.is_some());
-        Ok(match alone.and_then(|target| target.member.server_info()) {
-            Some(info) => greeting(info.json(), profile.revision),
-            None => {
-                self.was_promised_all.store(true, Ordering::Relaxed);
-                greeting(&joined(targets.iter().map(|target| &target.member)), profile.revision)
-            }
-        })
-    }
+pub(super) struct Request {
+    pub waiter: Arc<Waiter>,
+    pub message: Arc<RawMessage>,
+    /// Of a stateless request on HTTP, which repeats some arguments in headers.
+    pub headers: Option<http::HeaderMap>,
+}
 
-    /// Whether the one server has a list. `None` if the host is to get what the gateway has, if only an empty one.
-    async fn offers(&self, capability: &str, profile: &Profile) -> Result<Option<bool>, RpcError> {
-        if self.view.only.is_none() {
-            return Ok(None);
+impl Request {
+    pub async fn dispatch(mut self) -> Dispatched {
+        let waiter = self.waiter.clone();
+        let (peer, profile) = (&waiter.peer, &waiter.profile);
+        peer.upstreams.check_for_loop(profile)?;
+        if *waiter.method == *Method::DISCOVER.name {
+            self.check_probe()?;
         }
-        let Some(Target { member, .. }) = self.view.targets(profile).await?.pop() else {
-            return Ok(None);
+        let gone = || failed("the server is no longer in the config");
+        let only =
+            peer.only.as_ref().map(|it| peer.find(it, profile)?.ok_or_else(gone)).transpose()?;
+        let work = async {
+            if let Some(target) = only.as_ref().filter(|it| it.upstream.relay.is_transparent())
+                && let Some(dispatched) = self.pass(target).await
+            {
+                return dispatched;
+            }
+            profile.check_revision()?;
+            self.follow_route(only.as_ref()).await
         };
-        let is_offered = member.offering(capability).is_some();
-        let has_said_no = member.server_info().is_some_and(|info| !info.offers(capability))
-            && !self.was_promised_all.load(Ordering::Relaxed);
-        Ok((is_offered || has_said_no).then_some(is_offered))
+        if *waiter.method != *Method::LISTEN.name {
+            return work.await;
+        }
+        tokio::select! {
+            biased;
+            dispatched = work => dispatched,
+            _ = peer.upstreams.closing.wait() => {
+                let id = LazyRaw::copy_of(&waiter.id).into_raw();
+                Ok(Some(json::raw(&json!({ "_meta": { meta_key::SUBSCRIPTION: id } })).into()))
+            }
+        }
     }
 
-    /// Finds the server of a request, and forwards it under that server's own name for its subject.
-    async fn route(
-        &self,
-        mut request: Box<Request>,
-        profile: &Arc<Profile>,
-        outbox: Arc<Outbox>,
-        catalog: &Catalog<'_>,
-    ) -> Outcome {
-        if let (Some(key), None) = (subject_key(&request.method), &request.name) {
-            return Err(no_string(key));
+    /// Passes a request through a transparent relay. `None` if that turns out to need translation.
+    async fn pass(&mut self, target: &Target) -> Option<Dispatched> {
+        let (waiter, upstream) = (self.waiter.clone(), &target.upstream);
+        let (method, is_stateless) = (&*waiter.method, waiter.profile.revision.is_stateless());
+        let opening = if is_stateless { Method::DISCOVER } else { Method::INITIALIZE };
+        if method == opening.name && upstream.relay.takes_opening(is_stateless) {
+            return Box::pin(self.open(upstream)).await;
+        } else if is_stateless && upstream.relay.takes_opening(true) {
+            let (ours, revision) = (waiter.profile.discovery(), waiter.profile.revision);
+            upstream.relay.open_with(Relayed::new(ours.into(), revision, None).into());
         }
-        let progress_token = request.meta.take("progressToken");
-        let waiter =
-            Waiter { peer: self.peer.clone(), profile: profile.clone(), outbox, progress_token };
-        let (suspended, is_stateless) = (&self.shared.suspended, profile.revision.is_stateless());
-        let subject = is_stateless.then(|| Subject::of(&request, self.view.only.clone()));
-        if let Some(subject) = subject.as_ref().filter(|_| suspended::is_ours(&request.params)) {
-            return Box::pin(suspended.resume(subject, waiter, request.params)).await;
+        // A host pings to learn whether its connection is alive, and the one to the gateway is.
+        let is_ping = method == Method::PING.name && !is_stateless;
+        if is_ping && !matches!(upstream.state(), State::Connected | State::Connecting) {
+            return Some(Ok(Some(empty())));
         }
-        let target = match &mut request.name {
-            Some(name) if request.method == "tools/call" => {
-                let Some(target) = catalog.resolve(name, List::TOOLS).await? else {
-                    let message = format!("there is no tool `{}`", shortened_name(name));
-                    let error = Error::new(ErrorKind::UnknownTool, message);
-                    return failure(&request.method, None, &error);
-                };
+        let _listener = (method == Method::LISTEN.name).then(|| self.listen_for_lists().0);
+        _listener.iter().for_each(|listener| upstream.listeners.add(listener));
+        match forward(target, self, View::Transparent).await? {
+            Err(_) if is_ping => Some(Ok(Some(empty()))),
+            dispatched => Some(dispatched),
+        }
+    }
+
+    async fn open(&mut self, upstream: &Upstream) -> Option<Dispatched> {
+        let waiter = self.waiter.clone();
+        let (peer, common) = (&waiter.peer, &waiter.peer.upstreams.common);
+        // Only a file can name the gateway that serves it.
+        if common.has_file {
+            waiter.profile.add_marks(Arc::make_mut(&mut self.message), &common.marks);
+        }
+        if !waiter.profile.revision.is_stateless() {
+            _ = self.listener();
+        }
+        let opened = upstream.with_tether(|tether| {
+            let (waiter, message) = (waiter.clone(), self.message.clone());
+            let revision = waiter.profile.revision;
+            let opening =
+                Relayed::new(message, revision, Some(Box::new(move |it| waiter.pass(it))));
+            async move { tether.open(&upstream.relay, &opening.into()).await }
+        });
+        match opened.await {
+            Err(error) => Some(Err(upstream.refusal(peer, &error))),
+            Ok(()) => (!waiter.is_open()).then_some(Ok(None)),
+        }
+    }
+
+    async fn follow_route(&mut self, only: Option<&Target>) -> Dispatched {
+        let waiter = self.waiter.clone();
+        let (peer, profile) = (&waiter.peer, &waiter.profile);
+        let (catalog, is_stateless) =
+            (Catalog { peer, profile, only }, profile.revision.is_stateless());
+        let view = if only.is_some() { View::One } else { View::Joined };
+        let target = match (route(&waiter.method, is_stateless, view), only) {
+            (Route::Pass, Some(only)) => only.clone(),
+            (Route::ByName(list), _) => {
+                let mut name =
+                    self.message.subject().ok_or_else(|| no_string("name"))?.into_owned();
+                let target = catalog.server_of_name(&mut name, list).await?;
+                Arc::make_mut(&mut self.message).set_subject(&name);
                 target
             }
-            _ => Box::pin(self.find_server(&mut request, catalog)).await?,
+            (Route::ByUri, _) => Box::pin(catalog.server_of_uri(&self.string(&["uri"])?)).await?,
+            (Route::ByReference, _) => Box::pin(self.server_of_reference(&catalog)).await?,
+            // Boxed, so that a call does not carry the size of these.
+            (route, _) => return Box::pin(self.answer(route, &catalog)).await.map(Some),
         };
-        forward(target, request, waiter, subject.map(|subject| (suspended, subject))).await
+        forward(&target, self, view).await.unwrap_or(Ok(None))
     }
 
-    /// For any request but a tool call.
-    async fn find_server(
-        &self,
-        request: &mut Request,
-        catalog: &Catalog<'_>,
-    ) -> Result<Target, RpcError> {
-        match (&self.view.only, &*request.method, &mut request.name) {
-            (Some(only), ..) => {
-                let target = self.view.find(only, catalog.profile)?;
-                target.ok_or_else(|| failed("the server is no longer in the config"))
-            }
-            (None, "prompts/get", Some(name)) => server_of_prompt(name, catalog).await,
-            (None, "resources/read", Some(uri)) => server_of(uri, catalog).await,
-            (None, "completion/complete", _) => {
-                let mut reference = request.params.take_object("ref");
-                let target = match reference.field::<String>("uri") {
-                    Some(uri) => server_of(&uri, catalog).await?,
-                    None => {
-                        let mut name = required(&reference, "name")?;
-                        let target = server_of_prompt(&mut name, catalog).await?;
-                        reference.set("name", &name);
-                        target
-                    }
-                };
-                request.params.set("ref", &reference);
-                Ok(target)
-            }
-            _ => Err(unknown_method(
-                "with several servers, the gateway cannot tell whose method this is",
-            )),
+    async fn server_of_reference(&mut self, catalog: &Catalog<'_>) -> Result<Target, RpcError> {
+        if let Ok(uri) = self.string(&["ref", "uri"]) {
+            return catalog.server_of_uri(&uri).await;
         }
+        let mut name = self.string(&["ref", "name"])?;
+        let target = catalog.server_of_name(&mut name, List::PROMPTS).await?;
+        Arc::make_mut(&mut self.message).set_param(&["ref", "name"], json::raw(&name).get());
+        Ok(target)
     }
 
-    fn listener(&self, profile: &Profile) -> Result<&Arc<Listener>, RpcError> {
-        let backends = self.view.backends(profile)?;
-        Ok(self.listener.get_or_init(|| {
-            let audience = Audience::Session(self.peer.clone());
-            let listener = Arc::new(Listener::new(audience, self.view.only.clone()));
-            backends.iter().for_each(|backend| backend.add_listener(&listener));
-            listener
-        }))
-    }
-
-    async fn set_log_level(&self, params: &Members, profile: &Profile) -> Outcome {
-        let level = read_log_level(params.get("level").unwrap_or(RawValue::NULL))?;
-        self.peer.set_log_level(level);
-        join_all(self.view.backends(profile)?.into_iter().map(|it| it.lower_log_level(level)))
-            .await;
+    async fn answer(&self, route: Route, catalog: &Catalog<'_>) -> Outcome {
+        let Catalog { peer, profile, .. } = catalog;
+        match route {
+            Route::Greet => return self.greet(catalog).await,
+            Route::Gather(_) if self.message.param(&["cursor"]).is_some_and(|it| it != r#""""#) => {
+                return Err(invalid("the cursor is not one that the gateway has given"));
+            }
+            Route::Gather(list) => return catalog.list(list).await,
+            Route::Listen => return self.listen(catalog).await,
+            Route::Refuse(reason) => return Err(unknown_method(reason)),
+            Route::SetLogLevel => {
+                let level = read_log_level(self.message.param(&["level"]).unwrap_or_default())?;
+                peer.session.lock().log_level = level;
+                join_all(peer.targets(profile)?.iter().map(|it| it.upstream.set_log_level(level)))
+                    .await;
+            }
+            Route::Subscribe => {
+                subscribe(&*self.listener()?, &self.string(&["uri"])?, catalog).await?
+            }
+            Route::Unsubscribe => self.listener()?.unsubscribe(&self.string(&["uri"])?),
+            _ => {}
+        }
         Ok(empty())
     }
 
-    /// `subscriptions/listen`. A resource that cannot be watched is left out of the acknowledgement.
-    async fn listen(
-        &self,
-        mut request: Box<Request>,
-        outbox: Arc<Outbox>,
-        catalog: &Catalog<'_>,
-    ) -> Outcome {
-        // It would never be acknowledged, and never end.
-        if outbox.is_closed() {
-            return Err(malformed("to listen, send `Accept: text/event-stream`"));
+    /// Refuses `server/discover` where a host is better served by `initialize`, before any server starts.
+    fn check_probe(&self) -> Result<(), RpcError> {
+        let (peer, profile) = (&self.waiter.peer, &self.waiter.profile);
+        if !peer.upstreams.isolates(peer.only.as_deref()) {
+            Ok(())
+        } else if !peer.is_lasting {
+            let message = "an isolated server needs a session: open one with `initialize`";
+            Err(unsupported_revision(message, profile.revision.as_str(), |it| !it.is_stateless()))
+        } else if peer.only.is_none() && profile.declares("roots") {
+            Err(needs_handshake())
+        } else {
+            Ok(())
         }
-        let asked = request.params.take_object("notifications");
-        let is_asked = |list: &&str| asked.field(&format!("{list}ListChanged")) == Some(true);
-        let lists: Vec<_> = LISTS.into_iter().filter(is_asked).collect();
-        let mut uris = Vec::new();
-        json::for_each_string(
-            asked.get("resourceSubscriptions").unwrap_or(RawValue::NULL),
-            |uri| {
-                uris.extend((uris.len() < MAX_SUBSCRIPTIONS).then(|| uri.to_owned()));
-            },
-        );
-        let mut taken = Members::default();
-        lists.iter().for_each(|list| taken.set(&format!("{list}ListChanged"), &true));
-        let id = LazyRaw::copy_of(&request.id).into_raw();
-        let audience = Audience::Stream { id: id.clone(), outbox, lists };
-        let listener = Arc::new(Listener::new(audience, self.view.only.clone()));
-        let mut watched = Vec::new();
-        for uri in uris {
-            if let Ok(subscription) = subscribe(&uri, catalog).await {
-                listener.subscribe(uri.clone(), subscription)?;
-                watched.push(uri);
+    }
+
+    async fn greet(&self, Catalog { peer, profile, only }: &Catalog<'_>) -> Outcome {
+        let revision = profile.revision;
+        if !revision.is_stateless() {
+            self.listener()?;
+        }
+        let Some(Target { upstream, .. }) = only else {
+            let targets = peer.targets(profile)?;
+            join_all(targets.iter().map(|Target { upstream, .. }| async {
+                let set_back = async { Some(upstream.tether()?.set_back().await) };
+                tokio::select! {
+                    _ = timeout_at(upstream.started_at + START_WAIT, described(upstream)) => {}
+                    _ = set_back => {}
+                }
+            }))
+            .await;
+            let infos =
+                targets.iter().filter_map(|it| Some((&*it.upstream.name, it.upstream.info()?)));
+            return Ok(greeting(&joined(infos, profile), revision));
+        };
+        let info = tokio::select! {
+            biased;
+            info = described(upstream) => info,
+            Err(error) = upstream.with_tether(|it| async move { it.woken().await }) => {
+                return Err(upstream.refusal(peer, &error));
+            }
+        };
+        let lacks_roots =
+            revision.is_stateless() && profile.declares("roots") && upstream.has_handshake();
+        match lacks_roots && upstream.is_own() {
+            true => Err(needs_handshake()),
+            false => Ok(greeting(&info, revision)),
+        }
+    }
+
+    /// That of the host's session.
+    fn listener(&self) -> Result<Arc<Listener>, RpcError> {
+        let peer = &self.waiter.peer;
+        let groups = peer.groups(&self.waiter.profile)?;
+        let listener = peer.listener.get_or_init(|| {
+            let listener = Listener::new(peer, None);
+            groups.for_each(|group| group.listeners.add(&listener));
+            listener
+        });
+        Ok(listener.clone())
+    }
+
+    /// A listener for this `subscriptions/listen`, and the part of its filter that names lists.
+    fn listen_for_lists(&self) -> (Arc<Listener>, Members) {
+        let (mut lists, mut filter) = (Vec::new(), Members::default());
+        for list in ["tools", "prompts", "resources"] {
+            let key = format!("{list}ListChanged");
+            if self.message.param(&["notifications", &key]) == Some("true") {
+                lists.push(list);
+                filter.set(&key, &true);
             }
         }
-        if !watched.is_empty() {
-            taken.set("resourceSubscriptions", &watched);
+        (Listener::new(&self.waiter.peer, Some((self.waiter.clone(), lists))), filter)
+    }
+
+    /// A resource that cannot be watched is left out of the acknowledgement.
+    async fn listen(&self, catalog: &Catalog<'_>) -> Outcome {
+        // It would never be acknowledged, and never end.
+        if !catalog.peer.outbox.takes_events(self.waiter.stream) {
+            return Err(malformed("to listen, send `Accept: text/event-stream`"));
         }
-        let backends = self.view.backends(catalog.profile)?;
-        let acknowledgement = json::raw(&json!({ "notifications": taken }));
-        listener.send("notifications/subscriptions/acknowledged", Some(&acknowledgement));
-        backends.iter().for_each(|backend| backend.add_listener(&listener));
-        self.shared.pool.closed.wait().await;
-        let (mut meta, mut result) = (Members::default(), Members::default());
-        meta.set(meta_key::SUBSCRIPTION, &id);
-        result.set("_meta", &meta);
-        Ok(json::raw(&result).into())
+        let (listener, mut filter) = self.listen_for_lists();
+        let (mut uris, mut watched) = (Vec::new(), Vec::new());
+        let asked = self.message.param(&["notifications", "resourceSubscriptions"]);
+        json::for_each_string(
+            asked.and_then(|it| serde_json::from_str(it).ok()).unwrap_or(RawValue::NULL),
+            |uri| uris.extend((uris.len() < MAX_SUBSCRIPTIONS).then(|| uri.to_owned())),
+        );
+        for uri in uris {
+            watched.extend(subscribe(&listener, &uri, catalog).await.ok().map(|()| uri));
+        }
+        if !watched.is_empty() {
+            filter.set("resourceSubscriptions", &watched);
+        }
+        let (groups, mut params) = (catalog.peer.groups(catalog.profile)?, Members::default());
+        params.set("notifications", &filter);
+        listener.send(Kind::Notification, "notifications/subscriptions/acknowledged", params);
+        groups.for_each(|group| group.listeners.add(&listener));
+        std::future::pending().await
+    }
+
+    fn string(&self, path: &[&str]) -> Result<String, RpcError> {
+        self.message.string_param(path).map(Into::into).ok_or_else(|| no_string(&path.join(".")))
     }
 }
 
-async fn subscribe(uri: &str, catalog: &Catalog<'_>) -> Result<Subscription, RpcError> {
-    let Target { backend, member } = server_of(uri, catalog).await?;
-    let subscription = match member.running() {
-        Ok(_) => backend.subscriptions.add(member.name(), uri).await,
-        Err(error) => Err(error),
-    };
-    subscription.map_err(|error| refusal(Some(member.name()), &error))
+async fn subscribe(listener: &Listener, uri: &str, catalog: &Catalog<'_>) -> Result<(), RpcError> {
+    listener.check_room(uri)?;
+    let Target { upstream, .. } = catalog.server_of_uri(uri).await?;
+    listener.subscribe(&upstream, uri).await.map_err(|it| upstream.refusal(catalog.peer, &it))
 }
 
-async fn server_of(uri: &str, catalog: &Catalog<'_>) -> Result<Target, RpcError> {
-    catalog.server_of(uri).await?.ok_or_else(|| resource_not_found(uri))
+/// The result of a server's `initialize` or `server/discover`, once it has given one.
+async fn described(upstream: &Upstream) -> Box<RawValue> {
+    let mut changes = upstream.info.subscribe();
+    loop {
+        if let Some(info) = upstream.info() {
+            return info.json().to_owned();
+        }
+        _ = changes.changed().await;
+    }
 }
 
-/// `name` becomes the server's own name for the prompt.
-async fn server_of_prompt(name: &mut String, catalog: &Catalog<'_>) -> Result<Target, RpcError> {
-    let target = catalog.resolve(name, List::PROMPTS).await?;
-    target.ok_or_else(|| invalid(format!("there is no prompt `{}`", shortened_name(name))))
-}
-
-fn required(params: &Members, key: &str) -> Result<String, RpcError> {
-    params.field(key).ok_or_else(|| no_string(key))
+/// A handshake server asks for the roots as it starts, when a stateless host cannot be asked. The
+/// code is one that makes a host fall back.
+fn needs_handshake() -> RpcError {
+    unknown_method("a server may need this host's roots as it starts: send `initialize`")
 }
 
 fn no_string(key: &str) -> RpcError {
     invalid(format!("the parameter `{key}` must be a string"))
-}
-
-fn unknown_method(message: impl Into<String>) -> RpcError {
-    RpcError::new(RpcError::METHOD_NOT_FOUND, message)
 }

@@ -1,163 +1,273 @@
-//! Sends one request of a host's to its server, and brings back what belongs to it.
+//! Sends one request of a host's to its server: as it was written where that is possible, and
+//! otherwise as a call of the library's, which translates between eras and follows tasks.
 
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
 use super::{
+    catalog::{listing, own_page},
+    dispatch::{Dispatched, Request},
     members::Members,
-    message::{Outcome, Request, subject_key},
-    origin::{Origin, Waiter},
-    pool::Lease,
-    results::failure,
-    suspended::{Running, Subject, Suspended, not_held},
-    view::Target,
+    message::invalid,
+    origin::Origin,
+    routing::{Route, View, list_of, route},
+    suspended::{self, Running, Subject, not_held},
+    translate::{after_url_elicitations, as_input_required, url_elicitations},
+    upstream::Upstream,
+    upstreams::Target,
+    waiter::Waiter,
 };
 use crate::{
-    client::{error::Error, session::CallOptions, tether::Tether},
-    fleet::Member,
-    protocol::{LazyRaw, ParamHeader, RpcError, ToolResult, json},
+    client::{
+        endpoint::perform,
+        error::{Error, ErrorKind},
+        session::{
+            self, CallOptions,
+            relay::{Relayed, Reply},
+        },
+        tether::Tether,
+    },
+    policy::LONGEST,
+    protocol::{LazyRaw, List, Method, ParamHeader, RawMessage, RpcError, ToolResult, json},
 };
 
-/// Keeps a call's servers running, and ends its questions with it.
-struct OpenCall {
-    backend: Arc<Lease>,
-    member: Member,
+/// One request, with all that its reply is needed for.
+struct Call {
+    target: Target,
+    waiter: Arc<Waiter>,
     origin: Arc<Origin>,
+    message: Arc<RawMessage>,
+    view: View,
+    /// The JSON of a page's URI as the server has it, and as the host has.
+    page: Option<[Box<RawValue>; 2]>,
 }
 
-impl Drop for OpenCall {
-    fn drop(&mut self) {
-        self.origin.end();
-    }
+/// What has come of a request at a server.
+enum Sent {
+    Passed,
+    Made(LazyRaw),
+    /// The relay is no longer transparent, and the gateway has its own answer to this method.
+    Elsewhere,
 }
 
-/// `request` holds the server's own name for its subject by now. The call of a stateless host has a
-/// `suspension`: where it is kept while that host answers a question.
+/// `None` if the request must be routed again, because the relay has turned out not to be transparent.
 pub(super) async fn forward(
-    Target { backend, member }: Target,
-    mut request: Box<Request>,
-    waiter: Waiter,
-    suspension: Option<(&Arc<Suspended>, Subject)>,
-) -> Outcome {
-    let (peer, profile) = (waiter.peer.clone(), waiter.profile.clone());
-    let is_stateless = profile.revision.is_stateless();
-    let tether = match member.running() {
-        Ok(tether) => tether,
-        Err(error) => return failure(&request.method, Some(member.name()), &error),
-    };
-    check_param_headers(&request, tether)?;
-    if !is_stateless {
-        request.params.retain(|key| !matches!(key, "requestState" | "inputResponses"));
-    } else if continues_a_call(&request.params) {
-        if let Err(error) = Box::pin(tether.ready()).await {
-            return failure(&request.method, Some(member.name()), &error);
-        }
-        check_it_can_continue(tether)?;
+    target: &Target,
+    request: &mut Request,
+    view: View,
+) -> Option<Dispatched> {
+    let (waiter, upstream) = (request.waiter.clone(), &target.upstream);
+    let own = request.message.subject().filter(|_| view == View::Joined).and_then(|it| {
+        let own = own_page(&it).filter(|_| *waiter.method == *Method::READ_RESOURCE.name)?.0;
+        Some((own.to_owned(), [json::raw(&own), json::raw(&it)]))
+    });
+    let page = own.map(|(own, page)| {
+        Arc::make_mut(&mut request.message).set_subject(&own);
+        page
+    });
+    let is_translated = view != View::Transparent && waiter.profile.revision.is_stateless();
+    let (peer, subject) = (waiter.peer.clone(), || Subject::of(request, &upstream.name));
+    if is_translated && suspended::is_ours(&request.message) {
+        return Some(Box::pin(peer.upstreams.suspended.resume(subject(), waiter)).await);
     }
-    if let Some(level) = profile.log_level {
-        Box::pin(backend.lower_log_level(level)).await;
+    let (origin, message) = (Origin::new(waiter.clone()), request.message.clone());
+    let call = Arc::new(Call { target: target.clone(), waiter, origin, message, view, page });
+    if let Some((list, items)) =
+        call.first_page().and_then(|it| Some((it, upstream.known_while_down(it)?)))
+    {
+        return Some(Ok(Some(listing(list, &items))));
     }
-
-    let wants_progress = waiter.progress_token.is_some();
-    let origin = Arc::new(Origin::new(waiter, subject_key(&request.method).is_some()));
-    let mut options = reporting_to(&origin, wants_progress).relay_input(is_stateless);
-    if tether.server_info().is_none_or(|info| info.revision().is_stateless()) {
-        options = options.capabilities(profile.capabilities.clone());
+    if let Err(error) = check_param_headers(request, upstream) {
+        return Some(Err(error));
     }
-    match &backend.owner {
-        Some(owner) => owner.add_call(&origin),
-        None => backend.note_call(member.name(), &peer),
+    if !is_translated {
+        return call.run().await;
     }
-    let call = OpenCall { backend, member, origin };
-    match suspension {
-        Some((suspended, subject)) => {
-            let (origin, outcome) = (call.origin.clone(), Box::pin(call.send(request, options)));
-            Box::pin(suspended.run(Running { subject, origin, outcome }, &peer)).await
-        }
-        None => call.send(request, options).await,
-    }
+    let origin = call.origin.clone();
+    let outcome = Box::pin(async { call.run().await.unwrap_or(Ok(None)) });
+    let running = Running { subject: subject(), origin, outcome };
+    Some(Box::pin(peer.upstreams.suspended.run(running, &peer)).await)
 }
 
-impl OpenCall {
-    async fn send(self, mut request: Box<Request>, mut options: CallOptions) -> Outcome {
-        let Request { method, name, arguments, params, meta, .. } = &mut *request;
-        params.set_object("_meta", meta);
-        let outcome = match name {
-            // Through the fleet, which passes a waiting call on if a reload replaces the server.
-            Some(name) if method == "tools/call" => {
-                for (key, value) in params.iter() {
-                    options = options.param(key, value);
+impl Call {
+    async fn run(self: Arc<Self>) -> Option<Dispatched> {
+        let (upstream, waiter) = (&self.target.upstream, &self.waiter);
+        let sent = match upstream.open_call(&self.origin, &waiter.peer, self.has_data()) {
+            Ok(_open) => {
+                if let Some(level) =
+                    waiter.profile.log_level.filter(|_| self.view != View::Transparent)
+                {
+                    Box::pin(upstream.set_log_level(level)).await;
                 }
-                let (fleet, server) = (&self.backend.fleet, self.member.name());
-                let result = fleet.call_server_tool_with(server, name, arguments.take(), options);
-                result.await.map(ToolResult::into_json)
+                upstream.with_tether(|tether| self.send(tether)).await
             }
-            _ => Box::pin(self.request(&mut request, options)).await,
+            Err(error) => Err(error),
         };
-        outcome.or_else(|error| {
-            if let Some((pages, waiter)) = pages_to_open(&error).zip(self.origin.waiter()) {
-                json::for_each_item(pages, |page| waiter.peer.note_shown(page));
+        Some(match sent {
+            Ok(Sent::Elsewhere) => return None,
+            Ok(Sent::Passed) => Ok(None),
+            Ok(Sent::Made(result)) => {
+                let changed = result.read(|text| {
+                    self.observe(Ok(text));
+                    self.with_hosts_uri(text)
+                });
+                Ok(Some(changed.map_or(result, LazyRaw::of_line)))
             }
-            failure(&request.method, Some(self.member.name()), &error)
+            Err(error) => self.failed(&error).map(Some),
         })
     }
 
-    async fn request(&self, request: &mut Request, options: CallOptions) -> Result<LazyRaw, Error> {
-        let Request { method, name, arguments, params, .. } = request;
-        if let Some((key, name)) = subject_key(method).zip(name.take()) {
-            params.set(key, &name);
+    async fn send(self: &Arc<Self>, tether: Tether) -> Result<Sent, Error> {
+        let (upstream, profile) = (&self.target.upstream, &self.waiter.profile);
+        let this = self.clone();
+        let on_reply = Box::new(move |mut reply: Reply<'_>| {
+            this.observe(reply.outcome.map_err(|error| json::member(error, "data")));
+            reply.text = this.with_hosts_uri(&reply.text).unwrap_or(reply.text);
+            this.waiter.pass(reply);
+        });
+        let relayed =
+            Arc::new(Relayed::new(self.message.clone(), profile.revision, Some(on_reply)));
+        self.waiter.is_relayed_as(&relayed);
+        let mut options = CallOptions::new().timeout(tether.chosen_timeout().unwrap_or(LONGEST));
+        options.context = Some(self.origin.clone());
+        if tether.pass(&upstream.relay, &relayed, &options).await? {
+            return Ok(Sent::Passed);
         }
-        if let Some(arguments) = arguments.take() {
-            params.insert("arguments", LazyRaw::of_line(arguments.0.into()).into_raw());
+        let is_passed = matches!(
+            route(&self.waiter.method, profile.revision.is_stateless(), View::One),
+            Route::Pass
+        );
+        if self.view == View::Transparent
+            && !upstream.relay.is_transparent()
+            && (!is_passed || profile.revision.is_stateless())
+        {
+            return Ok(Sent::Elsewhere);
         }
-        self.member.running()?.request_with(method, params, options).await.map(LazyRaw::from)
+        Box::pin(self.make(&tether, options)).await.map(Sent::Made)
     }
-}
 
-fn reporting_to(origin: &Arc<Origin>, wants_progress: bool) -> CallOptions {
-    let (noticed, progressed) = (origin.clone(), origin.clone());
-    let options =
-        CallOptions::new().context(origin.clone()).on_notice(move |notice| noticed.notice(&notice));
-    match wants_progress {
-        true => options.on_progress(move |progress| progressed.progress(&progress)),
-        false => options,
+    /// Makes the request through the library.
+    async fn make(&self, tether: &Tether, mut options: CallOptions) -> Result<LazyRaw, Error> {
+        let Waiter { profile, method, progress_token, .. } = &*self.waiter;
+        let is_transparent = self.target.upstream.relay.is_transparent();
+        let is_stateless = profile.revision.is_stateless();
+        let has_handshake = tether.server_info().is_some_and(|it| !it.revision().is_stateless());
+        let too_many = || Error::invalid_arguments("there are more than 1,024 parameters");
+        let mut params = Members::read(self.message.params()).ok_or_else(too_many)?;
+        // Servers in Go read keys in any case, and would call a tool that no filter has seen.
+        let is_call = **method == *Method::CALL_TOOL.name;
+        let is_alias = |key: &str| {
+            ["name", "arguments"].iter().any(|it| *it != key && it.eq_ignore_ascii_case(key))
+        };
+        params.retain(|key| !(is_call && (is_alias(key) || (key == "task" && !is_transparent))));
+        if is_stateless && has_handshake {
+            // A handshake server would take the rest of a call for a new one, and run it again.
+            after_url_elicitations(&mut params).ok_or_else(|| Error::answered(not_held()))??;
+            let mut meta = params.take_object("_meta");
+            meta.retain(|key| !profile.is_own_key(key));
+            params.set_object("_meta", &meta);
+        } else if !is_stateless && !is_transparent {
+            params.retain(|key| !matches!(key, "requestState" | "inputResponses"));
+        }
+        if progress_token.is_some() {
+            let origin = self.origin.clone();
+            options = options.on_progress(move |progress| origin.progress(&progress));
+        }
+        if !has_handshake {
+            options = options.capabilities(profile.capabilities(is_transparent));
+        }
+        let request = session::Request::raw(method, &params, options.relay_input(is_stateless))?;
+        match is_call && !is_transparent {
+            true => perform::call_tool(tether.route(), &mut request.typed())
+                .await
+                .map(ToolResult::into_json),
+            false => perform::request(tether.route(), request).await.map(LazyRaw::from),
+        }
     }
-}
 
-/// A server of 2025-11-25 may refuse a call until a person has visited these.
-fn pages_to_open(error: &Error) -> Option<&RawValue> {
-    json::member(error.rpc()?.raw_data()?, "elicitations")
-}
+    fn failed(&self, error: &Error) -> Result<LazyRaw, RpcError> {
+        let (upstream, Waiter { peer, profile, method, .. }) =
+            (&self.target.upstream, &*self.waiter);
+        self.observe(Err(error.rpc().and_then(RpcError::raw_data)));
+        let last = self.first_page().filter(|_| error.rpc().is_none());
+        if let Some((list, items)) = last.and_then(|list| Some((list, upstream.known(list)?))) {
+            return Ok(listing(list, &items));
+        }
+        let required = error.rpc().filter(|_| profile.revision.is_stateless());
+        if let Some(outcome) = required.and_then(|it| as_input_required(method, it, profile)) {
+            return outcome;
+        }
+        match error.kind() {
+            ErrorKind::UnknownTool => Err(invalid(error.to_string())),
+            _ => upstream.failure(peer, method, error),
+        }
+    }
 
-fn continues_a_call(params: &Members) -> bool {
-    let responses = Members::read(params.get("inputResponses"));
-    params.get("requestState").is_some() || responses.is_none_or(|it| !it.is_empty())
-}
+    /// Notes what a result, or the data of an error, tells of the server.
+    fn observe(&self, outcome: Result<&str, Option<&RawValue>>) {
+        let (upstream, peer) = (&self.target.upstream, &self.waiter.peer);
+        match (outcome, list_of(&self.waiter.method)) {
+            (Ok(page), Some(list)) => upstream.saw_page(list, self.first_page().is_some(), page),
+            (Ok(result), None) if self.view == View::Joined => {
+                let read = self
+                    .message
+                    .subject()
+                    .filter(|_| *self.waiter.method == *Method::READ_RESOURCE.name);
+                peer.links.lock().note(
+                    &upstream.name,
+                    read.as_deref(),
+                    Some(result).filter(|_| self.page.is_none()),
+                );
+            }
+            (Err(Some(data)), _) => {
+                let ids = url_elicitations(data)
+                    .into_iter()
+                    .filter_map(|it| json::field::<String>(it, "elicitationId"));
+                ids.for_each(|id| peer.session.lock().note_elicitation(&id));
+            }
+            _ => {}
+        }
+    }
 
-/// A handshake server would take the rest of a call for a new one, and run it again.
-fn check_it_can_continue(tether: &Tether) -> Result<(), RpcError> {
-    match tether.server_info().is_some_and(|info| info.revision().is_stateless()) {
-        true => Ok(()),
-        false => Err(not_held()),
+    fn with_hosts_uri(&self, text: &str) -> Option<String> {
+        self.page.as_ref().map(|[own, hosts]| text.replace(own.get(), hosts.get()))
+    }
+
+    /// The list, if the request asks for the first page of one.
+    fn first_page(&self) -> Option<List> {
+        list_of(&self.waiter.method).filter(|_| self.message.param(&["cursor"]).is_none())
+    }
+
+    /// False for a plain request for a list, from which a server learns nothing that it could pass on.
+    fn has_data(&self) -> bool {
+        let is_plain = |params: &str| {
+            let mut params = Members::of(Some(params));
+            let meta = params.take_object("_meta");
+            let is_usual =
+                |key: &str| key == "progressToken" || self.waiter.profile.is_own_key(key);
+            params.iter().all(|(key, _)| key == "cursor")
+                && meta.iter().all(|(key, _)| is_usual(key))
+        };
+        list_of(&self.waiter.method).is_none() || !self.message.params().is_none_or(is_plain)
     }
 }
 
 /// A load balancer may have routed by these headers, so they must say what the body says.
-fn check_param_headers(request: &Request, tether: &Tether) -> Result<(), RpcError> {
-    let Some(headers) = request.headers.as_ref().filter(|_| request.method == "tools/call") else {
+fn check_param_headers(request: &Request, upstream: &Upstream) -> Result<(), RpcError> {
+    let Request { message, headers, .. } = request;
+    let Some(headers) = headers.as_ref().filter(|_| message.method() == Method::CALL_TOOL.name)
+    else {
         return Ok(());
     };
-    let tools = tether.tools();
-    let Some(tool) = tools.iter().find(|tool| Some(tool.name()) == request.name.as_deref()) else {
+    let tools = upstream.tether().map(|it| it.tools()).unwrap_or_default();
+    let name = message.subject();
+    let Some(tool) = tools.iter().find(|tool| Some(tool.name()) == name.as_deref()) else {
         return Ok(());
     };
-    let mirrored = ParamHeader::in_schema(tool.input_schema()).unwrap_or_default();
-    let arguments = request.arguments.as_ref().filter(|_| !mirrored.is_empty());
-    let arguments = arguments
-        .and_then(|it| serde_json::from_str(&it.0).ok())
-        .filter(|it: &&RawValue| json::is_object(it));
-    for mirrored in mirrored {
+    for mirrored in ParamHeader::in_schema(tool.input_schema()).unwrap_or_default() {
+        let arguments = message.param(&["arguments"]).filter(|it| it.starts_with('{'));
+        let arguments = arguments.and_then(|it| serde_json::from_str(it).ok());
         let given = headers.get(mirrored.name()).map(|value| value.as_bytes());
         if !mirrored.agrees_with(given, arguments.unwrap_or(RawValue::NULL)) {
             return Err(header_mismatch(mirrored.name()));

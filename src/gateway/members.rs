@@ -1,6 +1,6 @@
 //! A JSON object whose values stay raw.
 
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use crate::protocol::{LazyRaw, json};
@@ -15,20 +15,12 @@ pub(super) struct Members(Vec<(Box<str>, Box<RawValue>)>);
 
 impl Members {
     /// `None` if it is no object, or has too many members. Nothing is an empty object.
-    pub fn read(object: Option<&RawValue>) -> Option<Self> {
-        Self::read_except(object.map(RawValue::get), |_, _| false)
-    }
-
-    /// As [`read`](Self::read), from text, and without the members that `take` says it has taken.
-    pub fn read_except<'a>(
-        object: Option<&'a str>,
-        mut take: impl FnMut(&str, &'a str) -> bool,
-    ) -> Option<Self> {
+    pub fn read(object: Option<&str>) -> Option<Self> {
         let (mut members, mut count) = (Self::default(), 0);
         let is_object = object.is_none_or(|object| {
             json::scan_members(object, &mut |key, value, _| {
                 count += 1;
-                if count <= MAX_MEMBERS && !take(key, value) {
+                if count <= MAX_MEMBERS {
                     members.insert(key, LazyRaw::copy_of(value).into_raw());
                 }
             })
@@ -36,23 +28,19 @@ impl Members {
         (is_object && count <= MAX_MEMBERS).then_some(members)
     }
 
+    /// What cannot be [read](Self::read) counts as an empty object.
+    pub fn of(object: Option<&str>) -> Self {
+        Self::read(object).unwrap_or_default()
+    }
+
     /// A member that is `null` counts as missing.
-    pub fn get(&self, key: &str) -> Option<&RawValue> {
-        Some(&*self.0[self.find(key).ok()?].1).filter(|value| !json::is_null(value))
-    }
-
-    /// A member, if it is there and has the right type.
-    pub fn field<'a, T: Deserialize<'a>>(&'a self, key: &str) -> Option<T> {
-        json::parse(self.get(key)?)
-    }
-
     pub fn take(&mut self, key: &str) -> Option<Box<RawValue>> {
         Some(self.0.remove(self.find(key).ok()?).1).filter(|value| !json::is_null(value))
     }
 
     /// Takes a member that is an object. Anything else counts as an empty one.
     pub fn take_object(&mut self, key: &str) -> Self {
-        Self::read(self.take(key).as_deref()).unwrap_or_default()
+        Self::of(self.take(key).as_deref().map(RawValue::get))
     }
 
     pub fn set(&mut self, key: &str, value: &impl Serialize) {

@@ -11,30 +11,36 @@
 //! # Ok(()) }
 //! ```
 
-mod announcer;
-mod backend;
+// A host's bytes come in through `stream` or `http`, and `message` reads them. Its `peer` gives each
+// message to its `session`, and obeys. A request is then a `waiter`, which `dispatch` takes along the
+// route that `routing` gives: through the `catalog` if servers are joined, and by `forward` to an
+// `upstream` in the registry of `upstreams`. What a server sends comes to its `upstream` as it is
+// read. `routing` says who may hear it, and it goes through the call's `origin` or a `listener` into
+// that host's `outbox`, within the `budget`. `session`, `routing`, `message`, `profile`, `schema` and
+// `translate` are pure.
+mod budget;
 mod catalog;
 mod dispatch;
 mod forward;
 mod http;
-mod list_cache;
 mod listener;
+mod lists;
 mod members;
 mod message;
 mod options;
 mod origin;
 mod outbox;
-mod parse;
 mod peer;
-mod pool;
 mod profile;
-mod questions;
-mod results;
+mod routing;
+mod schema;
 mod session;
 mod stream;
-mod subscriptions;
 mod suspended;
-mod view;
+mod translate;
+mod upstream;
+mod upstreams;
+mod waiter;
 mod weak_list;
 
 use std::{fmt, io, sync::Arc};
@@ -44,11 +50,11 @@ use tokio::{
     runtime::Handle,
 };
 
+use self::upstreams::Upstreams;
 pub use self::{
     http::{Access, GatewayBody, GatewayService},
     options::GatewayOptions,
 };
-use self::{pool::Pool, session::Shared};
 use crate::{
     client::error::{Error, ErrorKind},
     config::Config,
@@ -59,7 +65,7 @@ use crate::{
 /// Clones are cheap and share the servers. They stop in the background when the last clone, service
 /// and session is gone; [`shutdown`](Self::shutdown) stops them now, and waits for that.
 #[derive(Clone)]
-pub struct Gateway(Arc<Shared>);
+pub struct Gateway(Arc<Upstreams>);
 
 impl Gateway {
     /// Starts the servers, and waits for none. Tools and prompts are named `SERVER__NAME`.
@@ -86,17 +92,13 @@ impl Gateway {
                 format!("there is no server named `{name}`"),
             ));
         }
-        Ok(Self(Arc::new(Shared {
-            pool: Arc::new(Pool::start(config, options, runtime)),
-            suspended: Arc::default(),
-            hashed_names: Default::default(),
-        })))
+        Ok(Self(Upstreams::start(config, options, runtime)))
     }
 
     /// As [`Fleet::reload`](crate::Fleet::reload), for shared and isolated servers alike. The hosts
     /// are told of the lists that change.
     pub fn reload(&self, config: Config) {
-        self.0.pool.reload(config);
+        self.0.reload(config);
     }
 
     /// Serves one host, one message a line, until its input ends or the gateway shuts down.
@@ -108,7 +110,7 @@ impl Gateway {
     ///
     /// If the stream fails, or holds a line that does not end. A host that hangs up is no error.
     pub async fn serve(&self, input: impl AsyncRead, output: impl AsyncWrite) -> io::Result<()> {
-        stream::serve(self.0.clone(), input, output).await
+        stream::serve(&self.0, input, output).await
     }
 
     /// Streamable HTTP for many hosts, as a service to mount in hyper or axum.
@@ -118,16 +120,18 @@ impl Gateway {
         GatewayService::new(self.0.clone(), access)
     }
 
-    /// Ends every session and stops all servers, and waits until nothing is left of them: 10 s at most.
+    /// Ends every session and stops all servers, and waits until nothing is left of them: 12 s at most.
+    ///
+    /// Open requests get 2 s to finish, and the rest are answered as failed.
     ///
     /// Once polled, the shutdown goes on even if the future is dropped.
     pub async fn shutdown(&self) {
-        self.0.pool.shutdown().await;
+        self.0.shutdown().await;
     }
 }
 
 impl fmt::Debug for Gateway {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Gateway").field("shared", &self.0.pool.shared.fleet).finish_non_exhaustive()
+        f.debug_struct("Gateway").field("shared", &self.0.shared.fleet).finish_non_exhaustive()
     }
 }

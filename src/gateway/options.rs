@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use crate::client::host::Host;
 
@@ -9,6 +9,7 @@ pub struct GatewayOptions {
     pub(super) host: Host,
     pub(super) isolate: bool,
     pub(super) only: Option<Arc<str>>,
+    pub(super) timeout: Option<Duration>,
 }
 
 impl GatewayOptions {
@@ -18,7 +19,7 @@ impl GatewayOptions {
     }
 
     /// The hooks for the servers, such as approval and logins. The gateway adds its own handlers
-    /// for their questions. A server that comes with a `Host` keeps it, and its handlers.
+    /// for their requests. A server that comes with a `Host` keeps it, and its handlers.
     pub fn host(self, host: Host) -> Self {
         Self { host, ..self }
     }
@@ -27,6 +28,12 @@ impl GatewayOptions {
     /// does for one. They start with the session, see that host's capabilities, and end with it.
     pub fn isolate(self, isolate: bool) -> Self {
         Self { isolate, ..self }
+    }
+
+    /// The [timeout](crate::Server::timeout) of the servers that set none. Default: none, so a call
+    /// lasts until its host cancels it.
+    pub fn timeout(self, limit: Duration) -> Self {
+        Self { timeout: Some(limit), ..self }
     }
 
     /// Serves this server alone and as itself: its own names, info and methods.

@@ -1,188 +1,302 @@
-//! One host as a party to JSON-RPC: its open requests, and ours to it.
+//! One host, on any transport. It carries out what its [`Session`] decides.
 
 use std::{
-    collections::{HashMap, VecDeque, hash_map::Entry},
-    sync::Arc,
+    pin::pin,
+    sync::{Arc, OnceLock, Weak},
 };
 
-use bytes::Bytes;
-use futures_util::future::{AbortHandle, AbortRegistration};
-use serde_json::{Value, json, value::RawValue};
-use sha2::{Digest as _, Sha256};
-use tokio::sync::{SetOnce, oneshot};
+use serde_json::json;
+use tokio::sync::{Notify, SetOnce};
 
 use super::{
-    message::{self, Id, failed, malformed},
-    outbox::Outbox,
+    budget::{Share, Use},
+    catalog::Links,
+    dispatch::Request,
+    listener::Listener,
+    message::{self, Frame, Id, Message, error_response, failed},
+    origin::Answer,
+    outbox::{Kind, Outbox, SESSION_STREAM, StreamId},
     profile::Profile,
+    routing::passes_notification,
+    session::{Action, Session},
+    translate::failure,
+    upstreams::{Group, Target, Upstreams},
+    waiter::{Replies, Waiter},
 };
 use crate::{
-    protocol::{LogLevel, RpcError, json},
-    util::{lock::Lock, redaction::Secrets},
+    client::{
+        error::{Error, ErrorKind},
+        session::{ServerInfo, relay::Withdraw},
+    },
+    protocol::{RawMessage, RpcError},
+    util::{lock::Lock, spawn::spawn_eagerly},
 };
 
-/// An answer becomes a tree, in which each value takes many times its text.
-const MAX_ANSWER_COMMAS: usize = 100_000;
-/// The latest pages that a host was asked to open, whose completion it is then told of.
-const MAX_SHOWN_PAGES: usize = 64;
-
-pub(super) type HostReply = Result<Value, RpcError>;
+/// Twice as many as one server runs and queues by default.
+const MAX_OPEN_REQUESTS: usize = 4096;
 
 pub(super) struct Peer {
-    /// For messages that belong to no request.
+    pub upstreams: Arc<Upstreams>,
+    /// The one server that it sees as itself. With `None` it sees all, under joined names.
+    pub only: Option<Arc<str>>,
+    /// False for a stateless request on HTTP, which has no session.
+    pub is_lasting: bool,
+    pub session: Lock<Session<Arc<Waiter>, Answer>>,
     pub outbox: Arc<Outbox>,
-    /// It has gone on from `initialize`, so it may be sent requests and notifications.
-    pub ready: SetOnce<()>,
+    pub links: Arc<Lock<Links>>,
+    /// From `initialize` on.
+    pub listener: OnceLock<Arc<Listener>>,
     pub gone: SetOnce<()>,
-    state: Lock<State>,
+    /// Its isolated servers, from its first request on.
+    own: OnceLock<Result<Option<Arc<Group>>, RpcError>>,
+    finished: Notify,
 }
 
-#[derive(Default)]
-struct State {
-    handshake: Option<Arc<Profile>>,
-    log_level: Option<LogLevel>,
-    open: HashMap<Id, AbortHandle>,
-    asked: HashMap<u64, oneshot::Sender<HostReply>>,
-    last_id: u64,
-    /// The digests of their `elicitationId`s.
-    shown_pages: VecDeque<[u8; 32]>,
+/// Names a host without keeping it.
+#[derive(Clone)]
+pub(super) struct PeerId(pub Weak<Peer>);
+
+impl PartialEq for PeerId {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.ptr_eq(&other.0)
+    }
 }
 
-/// A request of the host's that has no reply yet.
-pub(super) struct Open {
-    peer: Arc<Peer>,
-    id: Id,
-}
+/// Answers a request whose task is dropped or panics, as when the runtime ends.
+struct ReplyOnDrop(Arc<Waiter>);
 
-/// A request of ours. Dropping it before its answer withdraws it, or tells the host to stop working on it.
-struct Asked<'a> {
-    peer: &'a Peer,
-    outbox: &'a Outbox,
-    id: u64,
-    request: Bytes,
+impl Drop for ReplyOnDrop {
+    fn drop(&mut self) {
+        if self.0.is_open() {
+            self.0.reply(failure(&self.0.method, None, &Error::stopped().may_have_run(true)));
+        }
+    }
 }
 
 impl Peer {
-    pub fn new() -> Self {
-        let (outbox, state) = Default::default();
-        Self { outbox, ready: SetOnce::new(), gone: SetOnce::new(), state }
+    /// A host that has no session brings the `share` of the hosts that have its name.
+    pub fn new(
+        upstreams: &Arc<Upstreams>,
+        only: Option<Arc<str>>,
+        share: Option<Arc<Share>>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            upstreams: upstreams.clone(),
+            only,
+            is_lasting: share.is_none(),
+            session: Lock::new(Session::new()),
+            links: if share.is_some() { upstreams.links.clone() } else { Arc::default() },
+            outbox: Outbox::new(share.unwrap_or_else(|| upstreams.share.sibling())),
+            listener: OnceLock::new(),
+            gone: SetOnce::new(),
+            own: OnceLock::new(),
+            finished: Notify::new(),
+        })
     }
 
-    pub fn handshake(&self) -> Option<Arc<Profile>> {
-        self.state.lock().handshake.clone()
+    pub fn id(self: &Arc<Self>) -> PeerId {
+        PeerId(Arc::downgrade(self))
     }
 
-    pub fn set_handshake(&self, profile: Arc<Profile>) {
-        self.state.lock().handshake = Some(profile);
-    }
-
-    /// Until a host sets a level it hears everything, as it would from the server itself.
-    pub fn log_level(&self) -> LogLevel {
-        self.state.lock().log_level.unwrap_or(LogLevel::Debug)
-    }
-
-    pub fn set_log_level(&self, level: LogLevel) {
-        self.state.lock().log_level = Some(level);
-    }
-
-    /// `request` is the parameters of an elicitation, which may be for a page.
-    pub fn note_shown(&self, request: &RawValue) {
-        if let Some(id) = json::field::<String>(request, "elicitationId") {
-            let pages = &mut self.state.lock().shown_pages;
-            pages.truncate(MAX_SHOWN_PAGES - 1);
-            pages.push_front(Sha256::digest(id).into());
+    /// Takes in a frame. Each message is on its way when this returns, so they keep their order.
+    pub fn receive(
+        self: &Arc<Self>,
+        frame: Frame,
+        stream: StreamId,
+        mut headers: Option<http::HeaderMap>,
+    ) {
+        let batch = matches!(frame, Frame::Batch(_)).then(Lock::default);
+        let replies = Arc::new(Replies { outbox: self.outbox.clone(), stream, batch });
+        match frame {
+            Frame::One(message) => self.take(message, &replies, headers.take()),
+            Frame::Batch(all) => all.into_iter().for_each(|it| self.take(it, &replies, None)),
         }
     }
 
-    pub fn was_shown(&self, id: &str) -> bool {
-        self.state.lock().shown_pages.contains(&Sha256::digest(id).into())
-    }
-
-    pub fn open_requests(&self) -> usize {
-        self.state.lock().open.len()
-    }
-
-    /// Registers a request, so that the host can cancel it.
-    pub fn open(self: &Arc<Self>, id: &Id) -> Result<(Open, AbortRegistration), RpcError> {
-        let open = &mut self.state.lock().open;
-        if self.gone.initialized() {
-            return Err(malformed("the session has ended"));
-        }
-        let Entry::Vacant(place) = open.entry(id.clone()) else {
-            return Err(malformed("a request with this id is still open"));
+    fn take(
+        self: &Arc<Self>,
+        message: Message,
+        replies: &Arc<Replies>,
+        headers: Option<http::HeaderMap>,
+    ) {
+        let (action, released, open) = {
+            let mut session = self.session.lock();
+            let open = |id, it: &_, profile| Waiter::new(self, (id, it, profile), replies);
+            (session.receive(message, open), session.release(), session.open_count())
         };
-        let (handle, registration) = AbortHandle::new_pair();
-        place.insert(handle);
-        Ok((Open { peer: self.clone(), id: id.clone() }, registration))
-    }
-
-    pub fn cancel(&self, id: &RawValue) {
-        self.state.lock().open.get(id.get()).inspect(|request| request.abort());
-    }
-
-    /// Sends a request on the stream of the call that caused it or, if that has closed, on the session's.
-    pub async fn ask(&self, stream: Option<&Outbox>, method: &str, params: &RawValue) -> HostReply {
-        let (sender, answer) = oneshot::channel();
-        let id = {
-            let mut state = self.state.lock();
-            let id = state.last_id + 1;
-            state.last_id = id;
-            state.asked.insert(id, sender);
-            id
-        };
-        self.note_shown(params);
-        let request = message::call(Some(id), method, Some(params).filter(|it| !json::is_null(it)));
-        let mut asked = Asked { peer: self, outbox: &self.outbox, id, request: request.clone() };
-        let left = || failed("the host has left");
-        let mut streams = stream.into_iter().chain([&*self.outbox]);
-        asked.outbox = streams.find(|outbox| outbox.send(request.clone())).ok_or_else(left)?;
-        tokio::select! {
-            answer = answer => answer.map_err(|_| left())?,
-            _ = self.gone.wait() => Err(left()),
+        for (id, request) in released {
+            self.outbox.send(SESSION_STREAM, Kind::Request(id), request);
+        }
+        match action {
+            Action::Nothing => {}
+            Action::Reply(id, outcome) => replies.send_short(id.as_deref(), &outcome),
+            Action::Dispatch(waiter, message) => {
+                self.begin(Request { waiter, message: message.into(), headers }, open);
+            }
+            Action::Cancel(waiter, notification) => waiter.cancel(Some(notification)),
+            Action::Respond(answer, response) => answer(response),
+            Action::Notify(notification) => self.notify(notification),
         }
     }
 
-    pub fn answered(&self, id: u64, outcome: Result<&RawValue, &RawValue>) {
-        let Some(asker) = self.state.lock().asked.remove(&id) else { return };
-        _ = asker.send(match outcome {
-            Ok(result) => read_answer(result),
-            Err(error) => Err(RpcError::read(error, &Secrets::default())
-                .unwrap_or_else(|| failed("the host answered with an error that cannot be read"))),
-        });
+    fn begin(&self, request: Request, open: usize) {
+        let waiter = request.waiter.clone();
+        let charge = self.outbox.share.charge(Use::Request, request.message.text().len());
+        let refusal = match &charge {
+            _ if self.upstreams.closing.initialized() => Some("the gateway is shutting down"),
+            Some(_) if open <= MAX_OPEN_REQUESTS => None,
+            _ => Some("this host has too many open requests, or too much that it has not read"),
+        };
+        if let Some(refusal) = refusal {
+            let error = Error::new(ErrorKind::Overloaded, refusal);
+            return waiter.reply(failure(&waiter.method, None, &error));
+        }
+        let (last, counted) = (ReplyOnDrop(waiter.clone()), self.upstreams.requests.subscribe());
+        let work = async move {
+            let _held = (charge, counted);
+            match request.dispatch().await.transpose() {
+                Some(outcome) => last.0.reply(outcome),
+                // The server has answered or cancelled it.
+                None => last.0.cancel(None),
+            }
+        };
+        if let Some(task) = spawn_eagerly(&self.upstreams.runtime, work) {
+            waiter.runs_in(task);
+        }
     }
 
-    /// Cancels the host's requests, and ends its stream.
-    pub fn close(&self) {
-        _ = self.gone.set(());
-        self.state.lock().open.values().for_each(AbortHandle::abort);
-        self.outbox.close();
-    }
-}
-
-pub(super) fn read_answer(result: &RawValue) -> HostReply {
-    let is_small =
-        memchr::memchr_iter(b',', result.get().as_bytes()).nth(MAX_ANSWER_COMMAS).is_none();
-    let answer = (is_small && json::is_object(result)).then(|| json::parse(result)).flatten();
-    answer.ok_or_else(|| failed("the host's answer is no object, or is too large or too deep"))
-}
-
-impl Drop for Open {
-    fn drop(&mut self) {
-        self.peer.state.lock().open.remove(&self.id);
-    }
-}
-
-impl Drop for Asked<'_> {
-    fn drop(&mut self) {
-        if self.peer.state.lock().asked.remove(&self.id).is_some()
-            && !self.outbox.withdraw(&self.request)
-        {
-            let params =
-                json!({ "requestId": self.id, "reason": "the answer is no longer needed" });
-            let notice = message::call(None, "notifications/cancelled", Some(params));
-            if !self.outbox.notify(notice.clone()) {
-                self.peer.outbox.notify(notice);
+    fn notify(self: &Arc<Self>, message: RawMessage) {
+        let groups = self.own().into_iter().chain([&self.upstreams.shared]);
+        for Target { upstream, .. } in groups.flat_map(|it| it.targets(self.only.as_deref())) {
+            let view = upstream.view(self.only.is_some());
+            if passes_notification(message.method(), view, upstream.is_own())
+                && let Some(charge) = self.outbox.share.charge(Use::Request, message.text().len())
+            {
+                let (message, host) = (message.clone(), self.id());
+                spawn_eagerly(&self.upstreams.runtime, async move {
+                    upstream.notify(&host, message).await;
+                    drop(charge);
+                });
             }
         }
     }
+
+    pub fn tell(&self, stream: StreamId, notification: RawMessage) {
+        self.outbox.send(stream, Kind::Notification, notification.into_text());
+    }
+
+    /// Sends a server's request. Unless it `is_transparent`, it waits for the end of the handshake.
+    pub fn ask(
+        self: &Arc<Self>,
+        stream: StreamId,
+        request: RawMessage,
+        answer: Answer,
+        is_transparent: bool,
+    ) -> Result<Withdraw, RpcError> {
+        let asked = self.session.lock().ask(request, answer, !is_transparent);
+        let (id, text) = asked.ok_or_else(left)?;
+        if text.is_some_and(|text| !self.outbox.send(stream, Kind::Request(id), text)) {
+            self.session.lock().withdraw(id);
+            return Err(failed("the host is not reading"));
+        }
+        let peer = Arc::downgrade(self);
+        Ok(Arc::new(move |notification| {
+            peer.upgrade().into_iter().for_each(|it| it.withdraw(id, stream, notification.clone()));
+        }))
+    }
+
+    fn withdraw(&self, id: u64, stream: StreamId, notification: Option<RawMessage>) {
+        let Some((_, true)) = self.session.lock().withdraw(id) else { return };
+        let text = match notification {
+            _ if !self.outbox.has_reader(Some(stream)) && self.outbox.withdraw(id) => return,
+            Some(mut notification) => {
+                notification.set_param(&["requestId"], &id.to_string());
+                notification.into_text()
+            }
+            None => {
+                let params = json!({ "requestId": id, "reason": "the answer is no longer needed" });
+                message::call(None, "notifications/cancelled", Some(params))
+            }
+        };
+        self.outbox.send(stream, Kind::Notification, text);
+    }
+
+    pub fn finish(&self, id: &Id) {
+        self.session.lock().finish(id);
+        self.finished.notify_waiters();
+    }
+
+    /// Resolves when no request is open.
+    pub async fn idle(&self) {
+        loop {
+            let finished = pin!(self.finished.notified());
+            if self.session.lock().open_count() == 0 {
+                return;
+            }
+            finished.await;
+        }
+    }
+
+    pub fn cancel_requests(&self) {
+        let open = self.session.lock().open_requests();
+        open.iter().for_each(|waiter| waiter.cancel(None));
+    }
+
+    /// Cancels the host's requests, ends its streams, and stops its own servers.
+    pub fn close(&self) {
+        _ = self.gone.set(());
+        let (open, asked) = self.session.lock().close();
+        open.iter().for_each(|waiter| waiter.cancel(None));
+        asked.into_iter().for_each(|answer| answer(error_response(&left())));
+        self.outbox.close(SESSION_STREAM);
+        self.own().inspect(|own| own.stop());
+    }
+
+    /// Its isolated servers, if they have been started.
+    pub fn own(&self) -> Option<&Arc<Group>> {
+        self.own.get()?.as_ref().ok()?.as_ref()
+    }
+
+    /// The groups that hold its servers. This starts its own.
+    pub fn groups(
+        self: &Arc<Self>,
+        profile: &Arc<Profile>,
+    ) -> Result<impl Iterator<Item = &Arc<Group>>, RpcError> {
+        let own = self.own.get_or_init(|| {
+            let is_needed = self.is_lasting || self.upstreams.isolates(self.only.as_deref());
+            is_needed.then(|| self.upstreams.start_own(self, profile)).transpose()
+        });
+        Ok(own.as_ref().map_err(Clone::clone)?.iter().chain([&self.upstreams.shared]))
+    }
+
+    /// Every server that it sees, in the order of their names.
+    pub fn targets(self: &Arc<Self>, profile: &Arc<Profile>) -> Result<Vec<Target>, RpcError> {
+        let groups = self.groups(profile)?;
+        let mut targets = Vec::from_iter(groups.flat_map(|it| it.targets(self.only.as_deref())));
+        targets.sort_by(|one, other| one.upstream.name.cmp(&other.upstream.name));
+        Ok(targets)
+    }
+
+    /// A request without a session starts servers of its own only if this is one of them.
+    pub fn find(
+        self: &Arc<Self>,
+        server: &str,
+        profile: &Arc<Profile>,
+    ) -> Result<Option<Target>, RpcError> {
+        match self.upstreams.shared.find(server) {
+            Some(target) if !self.is_lasting => Ok(Some(target)),
+            _ => Ok(self.groups(profile)?.find_map(|group| group.find(server))),
+        }
+    }
+
+    /// What its one server has said of itself.
+    pub fn server_info(&self) -> Option<Arc<ServerInfo>> {
+        let (only, mut groups) =
+            (self.only.as_deref()?, self.own().into_iter().chain([&self.upstreams.shared]));
+        groups.find_map(|group| group.find(only))?.upstream.info()
+    }
+}
+
+fn left() -> RpcError {
+    failed("the host has left")
 }

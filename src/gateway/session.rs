@@ -1,244 +1,264 @@
-//! One host's conversation with the gateway, on any transport.
+//! One host's protocol state, as a pure value: messages in, actions out.
+//!
+//! `W` stands for an open request of the host's, and `Q` for a server's request that it has been sent.
 
 use std::{
-    pin::pin,
-    sync::{Arc, OnceLock, atomic::AtomicBool},
+    collections::{HashMap, VecDeque},
+    sync::Arc,
 };
 
-use futures_util::future::{AbortRegistration, Abortable, join_all};
-use tokio::sync::Semaphore;
+use sha2::{Digest as _, Sha256};
 
 use super::{
-    catalog::HashedNames,
-    listener::Listener,
-    members::Members,
-    message::{Frame, Message, Outcome, Reply, Request},
-    outbox::Outbox,
-    peer::{Open, Peer},
-    pool::Pool,
-    profile::{Profile, invalid},
-    results::{failure, for_stateless_host},
-    suspended::Suspended,
-    view::View,
+    message::{Id, Message, Outcome, empty, invalid, malformed},
+    profile::Profile,
 };
-use crate::{
-    client::error::{Error, ErrorKind},
-    protocol::{LazyRaw, RpcError, meta_key},
-    states::State,
-    transports::BoxFuture,
-};
+use crate::protocol::{LogLevel, RawMessage, RpcError, meta_key};
 
-/// A host's notifications on their way to a server. Further ones are dropped.
-const MAX_OPEN_NOTIFICATIONS: usize = 256;
+/// The latest URL elicitations that a host was sent, whose completion it is then told of.
+const MAX_ELICITATIONS: usize = 64;
 
-/// What all the sessions of one gateway share.
-pub(super) struct Shared {
-    pub pool: Arc<Pool>,
-    pub suspended: Arc<Suspended>,
-    pub hashed_names: HashedNames,
+pub(super) struct Session<W, Q> {
+    handshake: Option<Arc<Profile>>,
+    /// It has gone on from `initialize`.
+    is_initialized: bool,
+    is_closed: bool,
+    /// Until a host sets a level it hears everything, as it would from the server itself.
+    pub log_level: LogLevel,
+    open: HashMap<Id, W>,
+    asked: HashMap<u64, Q>,
+    last_id: u64,
+    /// Requests that wait for the host to go on from `initialize`.
+    held: Vec<(u64, String)>,
+    /// The digests of the `elicitationId`s.
+    elicitations: VecDeque<[u8; 32]>,
 }
 
-pub(super) struct HostSession {
-    pub shared: Arc<Shared>,
-    pub peer: Arc<Peer>,
-    pub view: View,
-    /// From `initialize` on.
-    pub listener: OnceLock<Arc<Listener>>,
-    /// Its one server had not started in time for the greeting, which so promised every list.
-    pub was_promised_all: AtomicBool,
-    max_open_requests: usize,
-    notifications: OnceLock<Arc<Semaphore>>,
+/// What a host's message leads to.
+#[derive(Debug)]
+pub(super) enum Action<W, Q> {
+    Nothing,
+    Reply(Option<Id>, Outcome),
+    Dispatch(W, RawMessage),
+    /// With the host's own notification.
+    Cancel(W, RawMessage),
+    Respond(Q, RawMessage),
+    Notify(RawMessage),
 }
 
-/// The replies to one frame. There are none if the host cancels its requests.
-pub(super) type Replies = BoxFuture<'static, Option<Frame<Reply>>>;
-
-/// A request that has been taken in.
-enum Pending {
-    Answered(Reply),
-    Open {
-        session: Arc<HostSession>,
-        request: Box<Request>,
-        profile: Arc<Profile>,
-        outbox: Arc<Outbox>,
-        open: (Open, AbortRegistration),
-    },
-}
-
-impl Pending {
-    /// `None` if the host cancels the request.
-    async fn reply(self) -> Option<Reply> {
-        match self {
-            Self::Answered(reply) => Some(reply),
-            Self::Open { session, request, profile, outbox, open: (_open, cancellation) } => {
-                let (id, method) = (request.id.clone(), request.method.clone());
-                let work = pin!(session.dispatch(request, &profile, outbox));
-                let outcome = Abortable::new(work, cancellation).await.ok()?;
-                Some(Reply { id, outcome: session.for_host(&profile, &method, outcome) })
-            }
+impl<W: Clone, Q> Session<W, Q> {
+    pub fn new() -> Self {
+        Self {
+            handshake: None,
+            is_initialized: false,
+            is_closed: false,
+            log_level: LogLevel::Debug,
+            open: HashMap::new(),
+            asked: HashMap::new(),
+            last_id: 0,
+            held: Vec::new(),
+            elicitations: VecDeque::new(),
         }
     }
-}
 
-impl HostSession {
-    /// `max_open_requests` is `None` for the session of one stateless request.
-    pub fn new(
-        shared: Arc<Shared>,
-        only: Option<Arc<str>>,
-        max_open_requests: Option<usize>,
-    ) -> Arc<Self> {
-        let peer = Arc::new(Peer::new());
-        Arc::new(Self {
-            view: View::new(shared.pool.clone(), only, peer.clone(), max_open_requests.is_some()),
-            shared,
-            peer,
-            listener: OnceLock::new(),
-            was_promised_all: AtomicBool::new(false),
-            max_open_requests: max_open_requests.unwrap_or(1),
-            notifications: OnceLock::new(),
-        })
-    }
-
-    /// Takes in a frame at once, so that its messages act in order. `None` if it needs no reply.
-    ///
-    /// `outbox` gets what belongs to its requests, but for their replies. Dropping those cancels them.
+    /// `open` makes the value that stands for a request until it is [finished](Self::finish).
     pub fn receive(
-        self: &Arc<Self>,
-        frame: Frame<Message>,
-        outbox: &Arc<Outbox>,
-    ) -> Option<Replies> {
-        let messages = match frame {
-            Frame::One(message) => {
-                let pending = self.receive_one(message, outbox)?;
-                return Some(Box::pin(async { pending.reply().await.map(Frame::One) }));
-            }
-            Frame::Batch(messages) => messages,
-        };
-        let pending: Vec<_> =
-            messages.into_iter().filter_map(|it| self.receive_one(it, outbox)).collect();
-        (!pending.is_empty()).then(|| -> Replies {
-            Box::pin(async {
-                let replies = join_all(pending.into_iter().map(Pending::reply)).await;
-                let replies: Vec<_> = replies.into_iter().flatten().collect();
-                (!replies.is_empty()).then_some(Frame::Batch(replies))
-            })
-        })
-    }
-
-    /// Cancels the host's calls, and stops its own servers.
-    pub fn close(&self) {
-        self.peer.close();
-        self.view.own().inspect(|own| own.stop());
-    }
-
-    fn receive_one(self: &Arc<Self>, message: Message, outbox: &Arc<Outbox>) -> Option<Pending> {
-        let goes_on = !matches!(&message, Message::Request(it) if ["initialize", "ping"].contains(&&*it.method));
-        if goes_on && !self.peer.ready.initialized() && self.peer.handshake().is_some() {
-            _ = self.peer.ready.set(());
-        }
+        &mut self,
+        message: Message,
+        open: impl FnOnce(Id, &RawMessage, Arc<Profile>) -> W,
+    ) -> Action<W, Q> {
+        let may_come_first = matches!(&message, Message::Request(it) if ["initialize", "ping"].contains(&it.method()));
+        self.is_initialized |= self.handshake.is_some() && !may_come_first;
         match message {
-            Message::Request(request) => return Some(self.begin(request, outbox)),
-            Message::Invalid(reply) => return Some(Pending::Answered(reply)),
-            Message::Notification { method, params } => self.on_notification(method, params),
-            Message::HostReply { id, outcome } => {
-                self.peer.answered(id?, outcome.as_deref().map_err(AsRef::as_ref))
-            }
-        }
-        None
-    }
-
-    fn begin(self: &Arc<Self>, mut request: Box<Request>, outbox: &Arc<Outbox>) -> Pending {
-        let outcome = match self.profile_of(&mut request) {
-            Ok(Some(profile)) if self.peer.open_requests() >= self.max_open_requests => {
-                let message =
-                    format!("this host already has {} requests open", self.max_open_requests);
-                let error = Error::new(ErrorKind::Overloaded, message);
-                self.for_host(&profile, &request.method, failure(&request.method, None, &error))
-            }
-            Ok(Some(profile)) => match self.peer.open(&request.id) {
-                Ok(open) => {
-                    let (session, outbox) = (self.clone(), outbox.clone());
-                    return Pending::Open { session, request, profile, outbox, open };
+            Message::Invalid(id, error) => Action::Reply(id, Err(error)),
+            Message::Request(request) => {
+                let id = Id::from(request.id().unwrap_or_default());
+                match self.admit(&id, &request) {
+                    Ok(Some(profile)) => {
+                        let opened = open(id.clone(), &request, profile);
+                        self.open.insert(id, opened.clone());
+                        Action::Dispatch(opened, request)
+                    }
+                    Ok(None) => Action::Reply(Some(id), Ok(empty())),
+                    Err(error) => Action::Reply(Some(id), Err(error)),
                 }
-                Err(error) => Err(error),
-            },
-            Ok(None) => Ok(empty()),
-            Err(error) => Err(error),
-        };
-        Pending::Answered(Reply { id: request.id, outcome })
-    }
-
-    /// An outcome in the form of the host's revision.
-    fn for_host(&self, profile: &Profile, method: &str, outcome: Outcome) -> Outcome {
-        if !profile.revision.is_stateless() {
-            return outcome;
-        }
-        let info = self.view.only.as_ref().and_then(|name| self.server_info(name));
-        for_stateless_host(method, outcome, info.as_deref())
-    }
-
-    /// `None` for a ping before `initialize`, which needs none.
-    fn profile_of(&self, request: &mut Request) -> Result<Option<Arc<Profile>>, RpcError> {
-        let (profile, is_handshake) = match std::mem::replace(&mut request.stateless, Ok(None))? {
-            Some(profile) => (profile, false),
-            None if request.method == "initialize" => {
-                (Profile::of_handshake(&request.params)?, true)
             }
-            None => {
-                return match self.peer.handshake() {
-                    None if request.method != "ping" => Err(invalid(format!(
-                        "send `initialize` first, or `{}` in `_meta`",
-                        meta_key::VERSION
-                    ))),
-                    handshake => Ok(handshake),
-                };
+            Message::Notification(it) if it.method() == "notifications/cancelled" => {
+                let open = it.param(&["requestId"]).and_then(|id| self.open.get(id)).cloned();
+                open.map_or(Action::Nothing, |open| Action::Cancel(open, it))
             }
-        };
-        self.shared.pool.check_for_loop(&profile)?;
-        let profile = Arc::new(profile);
-        if is_handshake {
-            self.peer.set_handshake(profile.clone());
-        }
-        Ok(Some(profile))
-    }
-
-    /// Only notifications are passed on: some servers would run a `tools/call` that has no id.
-    fn on_notification(&self, method: String, params: Members) {
-        let own = self.view.own().into_iter().flat_map(|own| own.fleet.members());
-        let members: Vec<_> = match (method.strip_prefix("notifications/"), &self.view.only) {
-            (Some("cancelled"), _) => {
-                return params.get("requestId").into_iter().for_each(|id| self.peer.cancel(id));
-            }
-            // The tokens in a host's progress are not ours to map, and it has no tasks here.
-            (None | Some("initialized" | "progress" | "tasks" | "tasks/status"), _) => return,
-            (Some("roots/list_changed"), _) => own.collect(),
-            (Some(_), Some(only)) => {
-                own.chain(self.shared.pool.shared.fleet.member(only)).collect()
-            }
-            (Some(_), None) => return,
-        };
-        let slots =
-            self.notifications.get_or_init(|| Arc::new(Semaphore::new(MAX_OPEN_NOTIFICATIONS)));
-        let notification = Arc::new((method, params));
-        for tether in members.iter().filter_map(|member| member.tether().cloned()) {
-            if tether.status().state() == State::Connected
-                && let Ok(slot) = slots.clone().try_acquire_owned()
-            {
-                let notification = notification.clone();
-                self.shared.pool.runtime.spawn(async move {
-                    _ = tether.notify(&notification.0, &notification.1).await;
-                    drop(slot);
-                });
+            Message::Notification(_) if self.is_closed => Action::Nothing,
+            Message::Notification(notification) => Action::Notify(notification),
+            Message::Response(it) => {
+                let asked = it.id().and_then(|id| self.asked.remove(&id.parse().ok()?));
+                asked.map_or(Action::Nothing, |asked| Action::Respond(asked, it))
             }
         }
     }
 
-    fn server_info(&self, server: &str) -> Option<Arc<crate::client::session::ServerInfo>> {
-        let mut backends = self.view.own().into_iter().chain([&self.shared.pool.shared]);
-        backends.find_map(|backend| backend.fleet.member(server))?.server_info()
+    /// Who makes a request. `None` for a ping before `initialize`, which anyone may send.
+    fn admit(&mut self, id: &Id, request: &RawMessage) -> Result<Option<Arc<Profile>>, RpcError> {
+        if self.is_closed {
+            return Err(malformed("the session has ended"));
+        } else if self.open.contains_key(id) {
+            return Err(malformed("a request with this id is still open"));
+        } else if let Some(profile) = Profile::of_request(request)? {
+            return Ok(Some(profile.into()));
+        } else if request.method() == "initialize" {
+            self.handshake = Some(Profile::of_handshake(request)?.into());
+        } else if self.handshake.is_none() && request.method() != "ping" {
+            let key = meta_key::VERSION;
+            return Err(invalid(format!("send `initialize` first, or `{key}` in `_meta`")));
+        }
+        Ok(self.handshake.clone())
+    }
+
+    /// A request has been answered or cancelled, and its id is free again.
+    pub fn finish(&mut self, id: &Id) {
+        self.open.remove(id);
+    }
+
+    /// Numbers a server's request. Gives its id, and its text unless it `must_wait` for a host that
+    /// has yet to go on from `initialize`. `None` if the session has ended.
+    pub fn ask(
+        &mut self,
+        mut request: RawMessage,
+        asker: Q,
+        must_wait: bool,
+    ) -> Option<(u64, Option<String>)> {
+        if self.is_closed {
+            return None;
+        }
+        self.last_id += 1;
+        self.asked.insert(self.last_id, asker);
+        request.string_param(&["elicitationId"]).inspect(|id| self.note_elicitation(id));
+        request.set_id(&self.last_id.to_string());
+        let mut text = Some(request.into_text());
+        let held = text.take_if(|_| must_wait && !self.is_initialized);
+        self.held.extend(held.map(|text| (self.last_id, text)));
+        Some((self.last_id, text))
+    }
+
+    /// The requests that have waited, once they may be sent.
+    pub fn release(&mut self) -> Vec<(u64, String)> {
+        if self.is_initialized { std::mem::take(&mut self.held) } else { Vec::new() }
+    }
+
+    /// Takes a server's request back. Gives it, if it has no response yet, with whether it was sent.
+    pub fn withdraw(&mut self, id: u64) -> Option<(Q, bool)> {
+        let held = self.held.extract_if(.., |(held, _)| *held == id).count();
+        self.asked.remove(&id).map(|asker| (asker, held == 0))
+    }
+
+    pub fn note_elicitation(&mut self, id: &str) {
+        self.elicitations.truncate(MAX_ELICITATIONS - 1);
+        self.elicitations.push_front(Sha256::digest(id).into());
+    }
+
+    pub fn was_sent_elicitation(&self, id: &str) -> bool {
+        self.elicitations.contains(&Sha256::digest(id).into())
+    }
+
+    /// Gives the requests of either side that will now get no answer.
+    pub fn close(&mut self) -> (Vec<W>, Vec<Q>) {
+        self.is_closed = true;
+        self.held.clear();
+        (self.open_requests(), self.asked.drain().map(|(_, asker)| asker).collect())
+    }
+
+    pub fn open_requests(&self) -> Vec<W> {
+        self.open.values().cloned().collect()
+    }
+
+    pub fn open_count(&self) -> usize {
+        self.open.len()
+    }
+
+    pub fn handshake(&self) -> Option<Arc<Profile>> {
+        self.handshake.clone()
+    }
+
+    pub fn is_initialized(&self) -> bool {
+        self.is_initialized
     }
 }
 
-pub(super) fn empty() -> LazyRaw {
-    LazyRaw::copy_of("{}")
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::{prelude::*, test_runner::RngSeed};
+    use serde_json::{Value, json};
+
+    use super::{super::message::Frame, *};
+
+    #[derive(Clone, Debug)]
+    enum Event {
+        Host(Value),
+        Finish(u64),
+        Ask,
+        Withdraw(u64),
+        Close,
+    }
+
+    fn event() -> impl Strategy<Value = Event> {
+        let hello = json!({ "protocolVersion": "2025-11-25" });
+        (0..16u8, 1..4u64).prop_map(move |(kind, id)| match kind {
+            0 | 1 => Event::Host(json!({ "id": id, "method": "initialize", "params": hello })),
+            2..5 => Event::Host(json!({ "id": id, "method": "x" })),
+            5 => Event::Host(
+                json!({ "method": "notifications/cancelled", "params": { "requestId": id } }),
+            ),
+            6 | 7 => Event::Host(json!({ "id": id, "result": {} })),
+            8..11 => Event::Finish(id),
+            11..14 => Event::Ask,
+            14 => Event::Withdraw(id),
+            _ => Event::Close,
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_id_is_open_twice_and_each_server_request_ends_once(events in prop::collection::vec(event(), 0..40)) {
+            let mut session = Session::<u64, usize>::new();
+            let (mut open, mut waiting, mut is_closed) = (BTreeSet::new(), BTreeSet::new(), false);
+            for (step, event) in events.into_iter().enumerate() {
+                let mut ended = Vec::new();
+                match event {
+                    Event::Host(mut message) => {
+                        message["jsonrpc"] = "2.0".into();
+                        let Frame::One(message) = Frame::read(message.to_string().as_bytes()) else { unreachable!() };
+                        match session.receive(message, |id, _, _| id.parse().unwrap()) {
+                            Action::Dispatch(id, _) => prop_assert!(!is_closed && open.insert(id)),
+                            Action::Cancel(id, _) => prop_assert!(open.contains(&id)),
+                            Action::Respond(asker, _) => ended.push(asker),
+                            _ => {}
+                        }
+                    }
+                    Event::Finish(id) => {
+                        open.remove(&id);
+                        session.finish(&id.to_string().into());
+                    }
+                    Event::Ask => {
+                        let request = RawMessage::of(&json!({ "id": "s", "method": "roots/list" }));
+                        if let Some((_, text)) = session.ask(request, step, true) {
+                            prop_assert!(!is_closed && text.is_some() == session.is_initialized());
+                            waiting.insert(step);
+                        }
+                    }
+                    Event::Withdraw(id) => ended.extend(session.withdraw(id).map(|(asker, _)| asker)),
+                    Event::Close => {
+                        let (requests, askers) = session.close();
+                        prop_assert_eq!(&BTreeSet::from_iter(requests), &open);
+                        prop_assert_eq!(askers.len(), waiting.len());
+                        (ended, is_closed) = (askers, true);
+                    }
+                }
+                prop_assert!(ended.iter().all(|asker| waiting.remove(asker)));
+                prop_assert!(session.release().is_empty() || session.is_initialized());
+            }
+        }
+    }
 }

@@ -3,20 +3,22 @@
 //! The server's call stays open here, and the host gets a random `requestState` that names it. So the
 //! state cannot be forged, and using it resumes the call and never sends it again.
 
-use std::{borrow::Cow, collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use serde_json::Value;
 use tokio::{task::AbortHandle, time::sleep};
 
 use super::{
+    budget::{Charge, Use},
+    dispatch::{Dispatched, Request},
     members::Members,
-    message::{Outcome, Request, failed},
-    origin::{MARK, Origin, Waiter},
+    message::{failed, invalid},
+    origin::{MARK, Origin},
     peer::Peer,
-    profile::invalid,
+    waiter::Waiter,
 };
 use crate::{
-    protocol::{RpcError, Verbatim, json},
+    protocol::{RawMessage, RpcError, json},
     transports::BoxFuture,
     util::{lock::Lock, random::random_token},
 };
@@ -31,46 +33,41 @@ const MAX_COMPARED_BYTES: usize = 1 << 20;
 pub(super) struct Running {
     pub subject: Subject,
     pub origin: Arc<Origin>,
-    pub outcome: BoxFuture<'static, Outcome>,
+    pub outcome: BoxFuture<'static, Dispatched>,
 }
 
-/// What a request asks for. Only a request for the same may resume a call.
-pub(super) struct Subject {
-    pub endpoint: Option<Arc<str>>,
-    pub method: Cow<'static, str>,
-    /// The tool, prompt or resource.
-    pub name: Option<String>,
-    pub arguments: Option<Verbatim>,
-}
+/// What a request asks for, and of which server. Only a request for the same may resume a call.
+pub(super) struct Subject(Arc<str>, Arc<RawMessage>);
 
 #[derive(Default)]
 pub(super) struct Suspended {
-    calls: Lock<HashMap<String, (Running, AbortHandle)>>,
+    calls: Lock<HashMap<String, (Running, AbortHandle, Charge)>>,
 }
 
 impl Subject {
-    pub fn of(request: &Request, endpoint: Option<Arc<str>>) -> Self {
-        let Request { method, name, arguments, .. } = request;
-        Self { endpoint, method: method.clone(), name: name.clone(), arguments: arguments.clone() }
+    pub fn of(request: &Request, server: &Arc<str>) -> Self {
+        Self(server.clone(), request.message.clone())
     }
 
     /// A host may write the same arguments in another way.
     fn is_same_as(&self, other: &Self) -> bool {
-        let [ours, theirs] = [self, other].map(|it| it.arguments.as_ref().map_or("{}", |it| &it.0));
+        let [ours, theirs] = [self, other].map(|it| it.1.param(&["arguments"]).unwrap_or("{}"));
         let tree = |text: &str| {
             Some(text).filter(|it| it.len() <= MAX_COMPARED_BYTES)?.parse::<Value>().ok()
         };
-        (&self.endpoint, &self.method, &self.name) == (&other.endpoint, &other.method, &other.name)
+        (&self.0, self.1.method(), self.1.subject())
+            == (&other.0, other.1.method(), other.1.subject())
             && (ours == theirs || tree(ours).is_some_and(|ours| Some(ours) == tree(theirs)))
     }
 }
 
 /// Whether a request continues a call that a gateway has held, be it this one or not, and even if its
 /// state is altered or missing. A server would take such a request for a new call.
-pub(super) fn is_ours(params: &Members) -> bool {
-    let state = params.get("requestState").is_some_and(|state| state.get().contains(MARK));
-    let responses = Members::read(params.get("inputResponses")).unwrap_or_default();
-    state || responses.iter().any(|(key, _)| key.starts_with(MARK))
+pub(super) fn is_ours(request: &RawMessage) -> bool {
+    let keys = ["requestState", "inputResponses"];
+    let [state, responses] = json::members_of_text(request.params().unwrap_or_default(), keys);
+    state.is_some_and(|state| state.contains(MARK))
+        || Members::of(responses).iter().any(|(key, _)| key.starts_with(MARK))
 }
 
 pub(super) fn not_held() -> RpcError {
@@ -82,18 +79,20 @@ pub(super) fn not_held() -> RpcError {
 
 impl Suspended {
     /// The call's outcome or, if the server asks something first, `input_required`.
-    pub async fn run(self: &Arc<Self>, mut call: Running, peer: &Arc<Peer>) -> Outcome {
+    pub async fn run(self: &Arc<Self>, mut call: Running, peer: &Arc<Peer>) -> Dispatched {
         let requests = tokio::select! {
             biased;
             outcome = &mut call.outcome => return outcome,
             requests = call.origin.input_requests() => requests,
         };
+        let charge = peer.outbox.share.charge(Use::Request, call.subject.1.text().len());
         let mut calls = self.calls.lock();
-        if calls.len() >= MAX_SUSPENDED {
-            return Err(failed(format!(
-                "{MAX_SUSPENDED} calls already wait for answers; this one was cancelled, and may have run"
-            )));
-        }
+        let Some(charge) = charge.filter(|_| calls.len() < MAX_SUSPENDED) else {
+            drop(calls);
+            return Err(failed(
+                "too many calls wait for answers; this one was cancelled, and may have run",
+            ));
+        };
         let state = format!("{MARK}.{}.{MARK}", random_token());
         let mut result = Members::default();
         result.set("resultType", &"input_required");
@@ -105,30 +104,24 @@ impl Suspended {
                 () = sleep(LIFETIME) => {}
                 _ = peer.gone.wait() => {}
             }
-            all.upgrade().and_then(|all| all.calls.lock().remove(&key));
+            drop(all.upgrade().and_then(|all| all.calls.lock().remove(&key)));
         });
-        calls.insert(state, (call, expiry.abort_handle()));
-        Ok(json::raw(&result).into())
+        calls.insert(state, (call, expiry.abort_handle(), charge));
+        Ok(Some(json::raw(&result).into()))
     }
 
     /// A state works once.
-    pub async fn resume(
-        self: &Arc<Self>,
-        subject: &Subject,
-        waiter: Waiter,
-        mut params: Members,
-    ) -> Outcome {
-        let state: String = params.field("requestState").unwrap_or_default();
+    pub async fn resume(self: &Arc<Self>, subject: Subject, waiter: Arc<Waiter>) -> Dispatched {
+        let state = subject.1.string_param(&["requestState"]).unwrap_or_default();
         let taken = {
             let mut calls = self.calls.lock();
-            let is_its =
-                calls.get(&state).is_some_and(|(call, _)| call.subject.is_same_as(subject));
-            is_its.then(|| calls.remove(&state)).flatten()
+            let is_its = calls.get(&*state).is_some_and(|(it, ..)| it.subject.is_same_as(&subject));
+            is_its.then(|| calls.remove(&*state)).flatten()
         };
-        let (call, expiry) = taken.ok_or_else(not_held)?;
+        let (call, expiry, _) = taken.ok_or_else(not_held)?;
         expiry.abort();
         let peer = waiter.peer.clone();
-        call.origin.resume(waiter, &params.take_object("inputResponses"));
+        call.origin.resume(waiter, &Members::of(subject.1.param(&["inputResponses"])));
         self.run(call, &peer).await
     }
 }

@@ -39,6 +39,14 @@ pub(crate) enum Outcome<'a> {
     Unreadable(Failure),
 }
 
+/// A message as it was written.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a> {
+    pub text: &'a str,
+    /// The slice that is its id, unless it bends the rules so that a strict reader would refuse it.
+    pub id: Option<&'a str>,
+}
+
 impl Outcome<'_> {
     /// `problem` is the end of a sentence about the reply.
     pub fn malformed(problem: &str) -> Self {
@@ -48,14 +56,19 @@ impl Outcome<'_> {
 }
 
 /// Shows `visit` each message in one line, body or event. False if there is none.
-pub(crate) fn read_frame(frame: &[u8], mut visit: impl FnMut(Message<'_>)) -> bool {
+pub(crate) fn read_frame(frame: &[u8], mut visit: impl FnMut(Message<'_>, Source<'_>)) -> bool {
     let text = repaired(frame);
     read_text(&text, &mut visit)
         || without_non_finite(&text).is_some_and(|text| read_text(&text, &mut visit))
 }
 
-fn read_text(text: &str, mut visit: impl FnMut(Message<'_>)) -> bool {
-    let mut read = |json: &str| Envelope::open(json).and_then(Envelope::message).map(&mut visit);
+fn read_text(text: &str, mut visit: impl FnMut(Message<'_>, Source<'_>)) -> bool {
+    let mut read = |text: &str| {
+        let envelope = Envelope::open(text)?;
+        let is_strict = envelope.says_jsonrpc && envelope.outcomes <= 1;
+        let source = Source { text, id: envelope.id.filter(|_| is_strict) };
+        envelope.message().map(|message| visit(message, source))
+    };
     let mut scanner = Scanner::new(text);
     if scanner.peek() != Some(b'[') {
         return read(text).is_some();
@@ -72,7 +85,7 @@ pub(crate) fn our_id(id: &RawValue) -> Option<u64> {
     number_in(id.get())
 }
 
-fn number_in(id: &str) -> Option<u64> {
+pub(crate) fn number_in(id: &str) -> Option<u64> {
     let digits = id.strip_prefix('"').and_then(|id| id.strip_suffix('"')).unwrap_or(id);
     digits.strip_suffix(".0").unwrap_or(digits).parse().ok()
 }
@@ -81,6 +94,8 @@ fn number_in(id: &str) -> Option<u64> {
 struct Envelope<'a> {
     says_jsonrpc: bool,
     has_foreign_member: bool,
+    /// How many of `result` and `error` it has, even as `null`.
+    outcomes: usize,
     id: Option<&'a str>,
     method: Option<&'a str>,
     params: Option<&'a str>,
@@ -94,6 +109,7 @@ impl<'a> Envelope<'a> {
         let mut envelope = Self::default();
         let is_object = scan_members(text, &mut |key, value, depth| {
             let present = unless_null(value);
+            envelope.outcomes += usize::from(matches!(key, "result" | "error"));
             match key {
                 "jsonrpc" => envelope.says_jsonrpc = true,
                 "id" => envelope.id = present,
@@ -186,7 +202,7 @@ mod tests {
 
     fn read(frame: &str) -> Vec<String> {
         let mut seen = Vec::new();
-        let any = read_frame(frame.as_bytes(), |message| {
+        let any = read_frame(frame.as_bytes(), |message, _| {
             seen.push(match message {
                 Message::Reply { id, outcome: Outcome::Result(result) } => {
                     format!("{id:?} {result}")

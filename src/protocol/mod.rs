@@ -3,7 +3,8 @@
 //! `outbound` writes a request for a `method` straight into the buffer that is sent. `inbound`
 //! reads what comes back, and `salvage` makes what it can of a text that is not clean JSON. Neither
 //! builds a tree: `json` finds the parts of a message in place. The host gets results as `views`,
-//! which keep the server's JSON whole and read from it on request.
+//! which keep the server's JSON whole and read from it on request. A gateway passes on a
+//! `raw_message`.
 
 mod inbound;
 mod input_requests;
@@ -14,6 +15,8 @@ mod notice;
 mod outbound;
 mod pages;
 mod param_headers;
+#[cfg_attr(not(feature = "gateway"), allow(dead_code))]
+mod raw_message;
 mod result_text;
 mod revision;
 mod rpc_error;
@@ -23,12 +26,10 @@ mod tool;
 pub(crate) mod uri_template;
 mod views;
 
-pub(crate) use inbound::{Message, Outcome, our_id, read_frame};
+pub(crate) use inbound::{Message, Outcome, Source, number_in, our_id, read_frame};
 pub(crate) use input_requests::input_requests;
 pub(crate) use json::lazy::LazyRaw;
 pub(crate) use json::lazy::LazyValue;
-#[cfg(feature = "gateway")]
-pub(crate) use json::long_strings::Verbatim;
 pub(crate) use json::skim::{ENDLESS_FACTOR, Outline, Skimmer};
 pub(crate) use method::Method;
 pub use notice::{LogLevel, Notice, NoticeKind};
@@ -39,8 +40,10 @@ pub(crate) use pages::{List, Pages};
 #[cfg(feature = "gateway")]
 pub(crate) use param_headers::header_text;
 pub(crate) use param_headers::{ParamHeader, header_value};
+pub(crate) use raw_message::{RawMessage, span_in};
 pub use revision::Revision;
 pub use rpc_error::RpcError;
+pub(crate) use rpc_error::scrubbed;
 pub(crate) use salvage::{Salvaged, Salvager};
 pub(crate) use task::{TASKS_EXTENSION, TaskFields, related_task, with_related_task};
 pub use tool::Tool;

@@ -1,6 +1,6 @@
 //! Writing JSON-RPC. A payload is serialised once, into the buffer that is sent.
 
-use std::{borrow::Cow, collections::BTreeMap, ops::Range};
+use std::{borrow::Cow, collections::BTreeMap, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use memchr::memchr2;
@@ -8,7 +8,7 @@ use serde::{Serialize, ser::Error as _};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    Method, RpcError,
+    Method, RawMessage, RpcError,
     json::{self, long_strings::write_json},
 };
 use crate::util::buffer_pool;
@@ -30,6 +30,8 @@ pub(crate) struct RequestBuilder {
     sent: Bytes,
     /// Where in the head the `arguments` stand.
     arguments: Range<usize>,
+    /// A host's own message, which is sent in place of all that.
+    relayed: Option<Arc<RawMessage>>,
 }
 
 impl RequestBuilder {
@@ -63,6 +65,15 @@ impl RequestBuilder {
         Ok((builder, meta))
     }
 
+    /// A request that is sent as it was written, but for its id and its progress token.
+    pub fn relayed(message: Arc<RawMessage>) -> Self {
+        let known = Method::named(message.method());
+        let method = known.map_or_else(|| message.method().to_owned().into(), |it| it.name.into());
+        let subject = message.subject().map(Cow::into_owned);
+        let (head, sent, arguments) = Default::default();
+        Self { method, known, subject, head, sent, arguments, relayed: Some(message) }
+    }
+
     fn begin(method: Cow<'static, str>, known: Option<Method>) -> Self {
         let mut head = Vec::with_capacity(TYPICAL_BYTES);
         head.extend_from_slice(br#"{"jsonrpc":"2.0","method":"#);
@@ -71,7 +82,8 @@ impl RequestBuilder {
             None => push_json(&mut head, &method),
         }
         head.extend_from_slice(br#","params":{"#);
-        Self { method, known, subject: None, head, sent: Bytes::new(), arguments: 0..0 }
+        let (subject, sent, arguments, relayed) = Default::default();
+        Self { method, known, subject, head, sent, arguments, relayed }
     }
 
     /// Names the tool, prompt or resource, in the parameter that the method has for it.
@@ -140,6 +152,12 @@ impl RequestBuilder {
 
     /// The whole request. `more` and `meta` are runs of members, each as [`members_of`] gives them.
     pub fn finish(&mut self, id: u64, more: &str, meta: [&str; 2], wants_progress: bool) -> Bytes {
+        if let Some(message) = &self.relayed {
+            let (mut message, id) = (RawMessage::clone(message), id.to_string());
+            message.set_id(&id);
+            message.set_param(&["_meta", "progressToken"], &id);
+            return message.into_text().into();
+        }
         let mut body = std::mem::take(&mut self.head);
         body.extend_from_slice(&self.sent);
         let head_length = body.len();

@@ -119,7 +119,7 @@ impl RpcError {
 }
 
 /// A copy on one line with no secret in any string, key or number.
-fn scrubbed(data: &RawValue, secrets: &Secrets) -> Option<Box<RawValue>> {
+pub(crate) fn scrubbed(data: &RawValue, secrets: &Secrets) -> Option<Box<RawValue>> {
     // Without escapes, one search of the whole tells whether any token has to be scrubbed.
     if !data.get().contains('\\') && secrets.without_secrets(data.get()).is_none() {
         return Some(json::owned_line(data));

@@ -25,7 +25,7 @@ impl Salvager {
         let mut skimmer = Skimmer::default();
         skim_line(&mut skimmer, text, |outline, span| {
             let message = &text[span.start..span.end.min(text.len())];
-            if read_frame(message, |_| {}) {
+            if read_frame(message, |_, _| {}) {
                 visit(Salvaged::Message(outline, message));
             } else if let Outline::Reply(id) = outline {
                 let cause = serde_json::from_slice::<IgnoredAny>(message).err();

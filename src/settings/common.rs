@@ -38,6 +38,18 @@ pub(crate) struct Settings {
     pub exclude_tools: Vec<String>,
     /// Values to scrub besides those that the transports know, such as expanded variables.
     pub secrets: Vec<Secret>,
+    pub chosen: Chosen,
+}
+
+/// The limits that the user has set. A gateway applies no others, since its host has its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Chosen {
+    pub connect_timeout: bool,
+    pub timeout: bool,
+    pub sampling_timeout: bool,
+    pub max_rpm: bool,
+    pub max_tokens_cap: bool,
+    pub elicitation_timeout: bool,
 }
 
 impl Settings {
@@ -70,6 +82,7 @@ impl Settings {
             include_tools: None,
             exclude_tools: Vec::new(),
             secrets: Vec::new(),
+            chosen: Chosen::default(),
         }
     }
 
@@ -88,7 +101,31 @@ impl Settings {
         applied.include_tools.clone_from(&new.include_tools);
         applied.exclude_tools.clone_from(&new.exclude_tools);
         applied.secrets.clone_from(&new.secrets);
+        applied.chosen = new.chosen;
         applied == *new
+    }
+
+    /// Whether the user has limited sampling or elicitation, or turned either off.
+    pub fn limits_input(&self) -> bool {
+        let Chosen { sampling_timeout, max_rpm, max_tokens_cap, elicitation_timeout, .. } =
+            self.chosen;
+        let is_enabled = self.sampling.enabled && self.elicitation.enabled;
+        sampling_timeout || max_rpm || max_tokens_cap || elicitation_timeout || !is_enabled
+    }
+
+    /// Lifts those limits on sampling and elicitation that are only defaults.
+    #[cfg(feature = "gateway")]
+    pub fn lift_default_input_limits(&mut self) {
+        fn lift<T>(is_chosen: bool, limit: &mut T, none: T) {
+            if !is_chosen {
+                *limit = none;
+            }
+        }
+        let (chosen, never) = (self.chosen, crate::policy::LONGEST);
+        lift(chosen.sampling_timeout, &mut self.sampling.timeout, never);
+        lift(chosen.max_rpm, &mut self.sampling.max_rpm, u32::MAX);
+        lift(chosen.max_tokens_cap, &mut self.sampling.max_tokens_cap, u32::MAX);
+        lift(chosen.elicitation_timeout, &mut self.elicitation.timeout, never);
     }
 
     pub fn check_limits(&self) -> Result<(), Failure> {
@@ -144,12 +181,14 @@ macro_rules! setters {
         /// times as much, or ten minutes if that is less.
         pub fn connect_timeout(mut self, limit: Duration) -> Self {
             self.settings.connect_timeout = limit.min(LONGEST);
+            self.settings.chosen.connect_timeout = true;
             self
         }
 
         /// The timeout of a call. Progress restarts it, up to ten times its length. Default: 300 s.
         pub fn timeout(mut self, limit: Duration) -> Self {
             self.settings.timeout = limit.min(LONGEST);
+            self.settings.chosen.timeout = true;
             self
         }
 
@@ -180,18 +219,21 @@ macro_rules! setters {
         /// How long the sampling handler may take. Default: 30 s.
         pub fn sampling_timeout(mut self, limit: Duration) -> Self {
             self.settings.sampling.timeout = limit.min(LONGEST);
+            self.settings.chosen.sampling_timeout = true;
             self
         }
 
         /// How many sampling requests are served in any minute. Default: 10.
         pub fn sampling_max_rpm(mut self, requests: u32) -> Self {
             self.settings.sampling.max_rpm = requests;
+            self.settings.chosen.max_rpm = true;
             self
         }
 
         /// The largest `maxTokens` that the sampling handler is shown. Default: 4,096.
         pub fn sampling_max_tokens_cap(mut self, tokens: u32) -> Self {
             self.settings.sampling.max_tokens_cap = tokens;
+            self.settings.chosen.max_tokens_cap = true;
             self
         }
 
@@ -204,6 +246,7 @@ macro_rules! setters {
         /// How long a person has to answer. Default: 300 s.
         pub fn elicitation_timeout(mut self, limit: Duration) -> Self {
             self.settings.elicitation.timeout = limit.min(LONGEST);
+            self.settings.chosen.elicitation_timeout = true;
             self
         }
 

@@ -11,6 +11,7 @@ pub(crate) struct StdioSettings {
     pub env: BTreeMap<String, Secret>,
     /// The names of the host's variables to pass on.
     pub env_vars: Vec<String>,
+    pub inherit_env: bool,
     /// The values of those `CLAUDE_DIRECTORIES` that the child is told.
     pub claude_directories: Vec<(&'static str, PathBuf)>,
     pub cwd: Option<PathBuf>,
@@ -66,6 +67,14 @@ macro_rules! setters {
         /// Passes these variables of the host on to the child. One that is not set is left out.
         pub fn env_vars(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
             self.settings.stdio.env_vars.extend(names.into_iter().map(Into::into));
+            self
+        }
+
+        /// Gives the child the host's whole environment, as a shell would. Default: false.
+        ///
+        /// Of these variables, those whose names say that they are secret are hidden in errors and logs.
+        pub fn inherit_env(mut self, inherit: bool) -> Self {
+            self.settings.stdio.inherit_env = inherit;
             self
         }
 

@@ -84,7 +84,7 @@ pub enum Message {
 /// The messages in one line, body or event.
 pub fn messages(frame: &[u8]) -> Vec<Message> {
     let mut messages = Vec::new();
-    let any = protocol::read_frame(frame, |message| {
+    let any = protocol::read_frame(frame, |message, _| {
         messages.push(match message {
             protocol::Message::Request { method, .. } => Message::Request(method.into()),
             protocol::Message::Notification { method, .. } => Message::Notification(method.into()),

@@ -23,6 +23,8 @@ pub(crate) mod redaction;
 #[cfg(feature = "stdio")]
 pub(crate) mod shell;
 #[cfg(feature = "runtime")]
+pub(crate) mod spawn;
+#[cfg(feature = "runtime")]
 pub(crate) mod storage;
 #[cfg(feature = "runtime")]
 pub(crate) mod unwind;

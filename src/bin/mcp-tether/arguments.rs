@@ -2,8 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::builder::TypedValueParser;
-use clap::{ArgAction, Args, Parser, Subcommand, ValueHint, builder::PossibleValuesParser};
+use clap::{
+    ArgAction, Args, Parser, Subcommand, ValueHint,
+    builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser},
+};
 use mcp_tether::{auth::Flow, config::Dialect};
 
 /// Try MCP servers, and keep them connected.
@@ -133,6 +135,10 @@ Examples:
         /// The shell to write it for
         shell: clap_complete::Shell,
     },
+    /// Become a command, with a lower limit on open files. `serve` starts servers this way.
+    #[cfg(unix)]
+    #[command(hide = true)]
+    Exec(crate::serve::open_files::Exec),
 }
 
 #[derive(Debug, Args)]
@@ -193,6 +199,12 @@ pub struct Serve {
     /// Give each host's session server processes of its own, which end with it
     #[arg(long)]
     pub isolate: bool,
+    /// The server's name, in errors and logs [default: from its package, command or URL]
+    #[arg(long, conflicts_with = "config", value_parser = NonEmptyStringValueParser::new())]
+    pub name: Option<String>,
+    /// End a call after this long without progress, such as 90 or 5m [default: no limit]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
 }
 
 #[derive(Debug, Args)]
@@ -241,7 +253,7 @@ pub struct Call {
     #[command(flatten)]
     pub source: Source,
     /// Give up after this long without progress [default: the server's `timeout`]
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
     /// A server's command and its arguments
     #[arg(last = true, value_name = "COMMAND")]
@@ -253,7 +265,13 @@ fn dialects() -> impl TypedValueParser<Value = Dialect> {
         .try_map(|name| name.parse::<Dialect>())
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let limit = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    limit.filter(|limit| !limit.is_zero()).ok_or("give a number of seconds above zero")
+/// As in a config: a number of seconds, or a length with a unit.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let length = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    length
+        .filter(|it| !it.is_zero())
+        .ok_or("give a number of seconds above zero, or a length such as 5m")
 }

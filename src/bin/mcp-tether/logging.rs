@@ -67,6 +67,15 @@ impl Logger {
         })
     }
 
+    /// `host`, whose servers' stderr goes on to ours. Several servers' lines start `with_name`.
+    pub fn passing_stderr(&self, host: Host, with_name: bool) -> Host {
+        let logger = self.clone();
+        host.on_stderr(move |server, line| {
+            let line = if with_name { format!("[{server}] {line}\n") } else { format!("{line}\n") };
+            _ = io::Write::write(&mut logger.clone(), line.as_bytes());
+        })
+    }
+
     pub async fn flush(&self) {
         if let Some(writer) = &self.0 {
             // A failure to write to stderr cannot be reported anywhere.

@@ -43,6 +43,10 @@ use crate::{
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
+    #[cfg(unix)]
+    if let Action::Exec(exec) = &cli.action {
+        return exec.run();
+    }
     let printer = Printer { is_json: cli.json };
     let logger = Logger::install(&cli);
     let host = if cli.trace { logger.tracing(Host::default()) } else { Host::default() };
@@ -50,7 +54,7 @@ fn main() -> ExitCode {
     let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
             let outcome = runtime.block_on(async {
-                let outcome = run(cli.action, host, printer).await;
+                let outcome = run(cli.action, host, printer, &logger).await;
                 logger.flush().await;
                 outcome
             });
@@ -64,7 +68,7 @@ fn main() -> ExitCode {
 }
 
 /// Runs the subcommand, and then stops every server that it started, however it ended.
-async fn run(action: Action, host: Host, printer: Printer) -> Result<(), Exit> {
+async fn run(action: Action, host: Host, printer: Printer, logger: &Logger) -> Result<(), Exit> {
     let mut signals = Signals::listen()?;
     // A server may list other things to a host that can be asked, so the lists declare what `call` does.
     let may_ask = matches!(
@@ -80,11 +84,13 @@ async fn run(action: Action, host: Host, printer: Printer) -> Result<(), Exit> {
         Action::Call(call) => signals.race(call::run(&fleet, call, printer)).await,
         Action::Watch(target) => watch::run(&fleet, target, printer, &mut signals).await,
         Action::Pipe(target) => pipe::run(&fleet, target, &mut signals).await,
-        Action::Serve(serve) => serve::run(serve, host, &mut signals).await,
+        Action::Serve(serve) => serve::run(serve, host, logger, &mut signals).await,
         Action::Login { remote, options } => {
             signals.race(login::login(remote, options, printer)).await
         }
         Action::Logout(remote) => signals.race(login::logout(remote, printer)).await,
+        #[cfg(unix)]
+        Action::Exec(_) => Ok(()),
         Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "mcp-tether", &mut script);

@@ -96,7 +96,7 @@ async fn wait(route: &(impl Route + ?Sized), mut waiter: Waiter) -> Result<Admit
     }
 }
 
-fn timeout_error(route: &(impl Route + ?Sized), deadline: &Deadline) -> Error {
+pub(super) fn timeout_error(route: &(impl Route + ?Sized), deadline: &Deadline) -> Error {
     let (state, failure) = route.obstacle();
     let obstacle = match state {
         State::Connected if route.look(&mut Waiter::new(Caller::Ready)).is_none() => {

@@ -128,11 +128,12 @@ impl<'a> Prepared<'a> {
         let Self { server, context, filter, connector, runtime } = self;
         let client = server.host_or_default().parts().client.clone();
         let seed = server.jitter_seed.unwrap_or_else(rand::random);
+        let slots = Semaphore::new(context.settings.max_concurrent_calls);
+        let mut shared = ServerContext::new(context, filter, client, event_sink, seed, runtime);
+        shared.relay.clone_from(&server.relay);
         let parts = Parts {
-            slots: Semaphore::new(context.settings.max_concurrent_calls),
-            server: Arc::new(ServerContext::new(
-                context, filter, client, event_sink, seed, runtime,
-            )),
+            slots,
+            server: Arc::new(shared),
             closing: ClosingSessions::default(),
             checkpoint: Lock::new(Checkpoint::new(server.lifecycle_policy())),
             connector,

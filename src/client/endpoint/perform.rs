@@ -4,6 +4,7 @@ use std::{
     future::poll_fn,
     pin::{Pin, pin},
     sync::Arc,
+    time::Instant,
 };
 
 use serde_json::value::RawValue;
@@ -18,11 +19,12 @@ use crate::{
         session::{
             CallOptions, Listed, Listing, Notification, Operation, Request, Setting, StartTool,
             Started,
+            relay::{Passing, Relay, Relayed},
         },
         snapshot::{CallCounts, Outcome},
     },
     protocol::{LazyRaw, List, Method, Tool, ToolResult},
-    util::lock::Lock,
+    util::{clock::sleep_until, lock::Lock},
 };
 
 /// What the parts of one call share. A task's handle keeps it from one wait to the next.
@@ -55,7 +57,11 @@ impl Call {
         let server = route.endpoint().server();
         let on_notice = options.relay().and_then(|relay| relay.on_notice.as_ref());
         Self {
-            guard: ScopeGuard::new(server.handlers.has_any(), options.context.as_ref(), on_notice),
+            guard: ScopeGuard::new(
+                server.handlers.has_any() || server.relay.is_some(),
+                options.context.as_ref(),
+                on_notice,
+            ),
             span: span::open(server, method, subject),
             counted: (method == Method::CALL_TOOL.name)
                 .then(|| (server.calls.clone(), Outcome::Dropped)),
@@ -187,15 +193,50 @@ pub(crate) async fn request(
     })
 }
 
+/// Sends a relayed request in its turn, and not before the server can be woken.
+#[cfg_attr(not(feature = "gateway"), allow(dead_code))]
+pub(crate) async fn pass(
+    route: &(impl Route + ?Sized),
+    relay: &Relay,
+    request: &Arc<Relayed>,
+    options: &CallOptions,
+    wakeable_at: Option<Instant>,
+) -> Result<bool, Error> {
+    let (method, subject) = (request.message.method(), request.message.subject());
+    // A hidden tool wakes no server.
+    let is_hidden = |tool: &str| !route.endpoint().server().filter.lock().allows(tool);
+    if method == Method::CALL_TOOL.name && subject.as_deref().is_some_and(is_hidden) {
+        return Ok(false);
+    }
+    let mut call = Call::new(route, method, subject.as_deref(), options);
+    let (mut dispatch, scope) = (call.dispatch(route, options), call.guard.scope().cloned());
+    let sending = async {
+        let turn = async {
+            let turn = relay.turn.lock().await;
+            if wakeable_at.is_some() {
+                sleep_until(wakeable_at).await;
+            }
+            turn
+        };
+        let turn = dispatch.deadline.within(pin!(turn)).await;
+        let turn =
+            Some(turn.ok_or_else(|| super::admission::timeout_error(route, &dispatch.deadline))?);
+        dispatch.run(&mut Passing { request, scope, turn }).await
+    };
+    let outcome = call.drive(route, pin!(sending)).await;
+    call.counted.take_if(|_| matches!(outcome, Ok(false)));
+    call.end(outcome)
+}
+
 pub(crate) async fn notify(
     route: &(impl Route + ?Sized),
     notification: Notification,
 ) -> Result<(), Error> {
     let call = Call::new(route, &notification.method, None, &CallOptions::new());
     // Some servers run a request that has no id.
-    let is_guarded = call.dispatch(route, &CallOptions::new()).needs_approval(&notification.method)
-        || !route.endpoint().server().filter.lock().is_empty();
-    if is_guarded && notification.method == Method::CALL_TOOL.name {
+    if route.endpoint().server().checks_tool_calls()
+        && notification.method == Method::CALL_TOOL.name
+    {
         let message = "a tool call cannot be approved or filtered as a notification";
         return Err(Error::new(ErrorKind::Denied, message));
     }

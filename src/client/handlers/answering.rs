@@ -32,6 +32,7 @@ pub(crate) struct Job {
     params: Arc<LazyValue>,
     limit: Duration,
     asks_a_person: bool,
+    is_tied: bool,
     _slot: OwnedSemaphorePermit,
 }
 
@@ -63,7 +64,12 @@ impl Handlers {
     }
 
     /// Applies every limit before any work is queued.
-    pub fn plan(&self, method: &str, params: Option<&RawValue>) -> Result<Plan, RpcError> {
+    pub fn plan(
+        &self,
+        method: &str,
+        params: Option<&RawValue>,
+        is_tied: bool,
+    ) -> Result<Plan, RpcError> {
         if method == "ping" {
             return Ok(Plan::Pong);
         }
@@ -100,6 +106,7 @@ impl Handlers {
             params: params.into(),
             limit,
             asks_a_person,
+            is_tied,
             _slot: slot,
         }))
     }
@@ -122,7 +129,7 @@ impl Handlers {
         }
         let [tools, choice, asked] = json::members(params, ["tools", "toolChoice", "maxTokens"]);
         let declared = self.client.capabilities.get("sampling").and_then(|it| it.get("tools"));
-        if declared.is_none() && tools.or(choice).is_some() {
+        if declared.is_none() && !self.client.is_relay && tools.or(choice).is_some() {
             return Err(invalid("the host has not declared sampling with tools"));
         }
         self.count_sampling()?;
@@ -157,7 +164,7 @@ impl Handlers {
         call: Option<Arc<CallScope>>,
     ) -> Result<Box<RawValue>, RpcError> {
         let Plan::Run(job) = plan? else { return Ok(json::raw(&json!({}))) };
-        let Job { handler, method, params, limit, asks_a_person, _slot } = job;
+        let Job { handler, method, params, limit, asks_a_person, is_tied, _slot } = job;
         let clock = call.as_ref().map_or(&self.context.clock, |call| &call.clock);
         let _paused = asks_a_person.then(|| clock.pause(Pause::Elicitation));
         let form = asks_a_person.then(|| params.clone());
@@ -171,13 +178,13 @@ impl Handlers {
             params,
             cancellation,
             call,
+            is_tied,
         };
         let answer = timeout(limit, CatchPanic(async move { handler(request).await }));
         let outcome = tokio::select! {
             biased;
-            Some(()) = async { Some(cancelled_with.as_ref()?.abandoned.wait().await) } => {
-                let given_up = || failed("the host has given up the call that this belongs to");
-                return asks_a_person.then(|| json::raw(&json!({ "action": "cancel" }))).ok_or_else(given_up);
+            Some(()) = async { cancelled_with.as_ref()?.abandoned().await; Some(()) } => {
+                return asks_a_person.then(|| json::raw(&json!({ "action": "cancel" }))).ok_or_else(CallScope::given_up);
             }
             outcome = answer => outcome.ok_or_else(|| failed(format!("the host did not answer within {limit:?}")))?,
         };
@@ -207,7 +214,7 @@ impl Handlers {
     fn plan_input(&self, request: &RawValue) -> (String, Result<Plan, RpcError>) {
         let [method, params] = json::members(request, ["method", "params"]);
         let method: String = method.and_then(json::parse).unwrap_or_default();
-        let plan = self.plan(&method, params);
+        let plan = self.plan(&method, params, true);
         (method, plan)
     }
 

@@ -35,6 +35,8 @@ pub(crate) struct Client {
     pub fallback: Option<Handler>,
     pub approvers: Vec<Approver>,
     pub tap: Option<Tap>,
+    /// Its handlers ask the hosts of a gateway, so it declares only the capabilities that it is given.
+    pub is_relay: bool,
 }
 
 impl Default for Client {
@@ -50,6 +52,7 @@ impl Default for Client {
             fallback: None,
             approvers: Vec::new(),
             tap: None,
+            is_relay: false,
         }
     }
 }
@@ -79,7 +82,7 @@ impl Client {
     ) -> RequestBuilder {
         builder
             .with("protocolVersion", revision.as_str())
-            .with("capabilities", &self.advertised(revision, settings))
+            .with("capabilities", &self.advertised(None, revision, settings))
             .with("clientInfo", &self.info())
     }
 
@@ -91,13 +94,7 @@ impl Client {
         takes_tasks: bool,
         of_the_call: Option<&Map<String, Value>>,
     ) -> String {
-        let mut capabilities = self.advertised(revision, settings);
-        if let Some(declared) = of_the_call {
-            let mut declared = declared.clone();
-            let needs_handler = |name: &str| matches!(name, "sampling" | "elicitation" | "roots");
-            declared.retain(|name, _| !needs_handler(name) || capabilities.contains_key(name));
-            capabilities = declared;
-        }
+        let mut capabilities = self.advertised(of_the_call, revision, settings);
         if takes_tasks
             && let Value::Object(extensions) = capabilities.entry("extensions").or_insert(json!({}))
         {
@@ -115,7 +112,12 @@ impl Client {
     }
 
     /// The host may add detail to a capability that has a handler, but cannot claim one that has none.
-    fn advertised(&self, revision: Revision, settings: &Settings) -> Map<String, Value> {
+    fn advertised(
+        &self,
+        of_the_call: Option<&Map<String, Value>>,
+        revision: Revision,
+        settings: &Settings,
+    ) -> Map<String, Value> {
         let modes = [("form", &self.form), ("url", &self.url)];
         let modes = modes
             .into_iter()
@@ -123,16 +125,16 @@ impl Client {
             .map(|(mode, _)| (mode, json!({})));
         let roots =
             if revision.is_stateless() { json!({}) } else { json!({ "listChanged": true }) };
-        let mut advertised = self.capabilities.clone();
+        let mut advertised = of_the_call.unwrap_or(&self.capabilities).clone();
         for (name, is_handled, usual) in [
             ("sampling", self.samples(settings), json!({})),
             ("elicitation", self.elicits(settings), modes.collect()),
             ("roots", self.roots.is_some(), roots),
         ] {
-            if is_handled {
-                advertised.entry(name).or_insert(usual);
-            } else {
+            if !is_handled {
                 advertised.remove(name);
+            } else if of_the_call.is_none() && !self.is_relay {
+                advertised.entry(name).or_insert(usual);
             }
         }
         advertised

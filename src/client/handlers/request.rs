@@ -22,6 +22,7 @@ pub struct ServerRequest {
     pub(super) params: Arc<LazyValue>,
     pub(super) cancellation: Cancellation,
     pub(super) call: Option<Arc<CallScope>>,
+    pub(super) is_tied: bool,
 }
 
 impl ServerRequest {
@@ -53,11 +54,18 @@ impl ServerRequest {
 
     /// The [context](crate::CallOptions::context) of the call that caused it, if that has this type.
     ///
-    /// `None` too when it is not certain which call that is. It is certain on the call's own HTTP
-    /// stream, in `input_required`, for a task that the request names, and when one call is in
-    /// flight and no abandoned call or open task may still be running.
+    /// Where the wire does not say which call that is, this is a guess: the one call in flight, if no
+    /// abandoned call or open task may still be running. Otherwise it is `None`. The guess is wrong if
+    /// the server asks about a call that it has already answered, so a host that serves several users
+    /// must use [`certain_context`](Self::certain_context).
     pub fn context<T: Any>(&self) -> Option<&T> {
         self.call.as_ref()?.context.as_ref()?.downcast_ref()
+    }
+
+    /// As [`context`](Self::context), but only if the wire says which call has caused it: it came on
+    /// the call's own HTTP stream or in its `input_required`, or it names the call's task.
+    pub fn certain_context<T: Any>(&self) -> Option<&T> {
+        self.context().filter(|_| self.is_tied)
     }
 
     /// The answer that accepts a form, with the fields of `content`. One that is `None` is left out.
@@ -118,7 +126,20 @@ pub(crate) struct CallScope {
     pub on_notice: Option<OnNotice>,
     /// A dialog pauses this clock, and so this call's timeout alone.
     pub clock: Clock,
-    pub(super) abandoned: SetOnce<()>,
+    abandoned: SetOnce<()>,
+}
+
+impl CallScope {
+    /// Resolves if the call ends without the server's reply.
+    pub async fn abandoned(&self) {
+        self.abandoned.wait().await;
+    }
+
+    /// The answer to a server request of such a call.
+    pub fn given_up() -> RpcError {
+        let message = "the host has given up the call that this belongs to";
+        RpcError::new(RpcError::INTERNAL_ERROR, message)
+    }
 }
 
 /// Dropping it cancels the server requests of the call, unless the call was [finished](Self::finish).

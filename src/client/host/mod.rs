@@ -66,6 +66,27 @@ impl Host {
         &self.0
     }
 
+    /// This host as a gateway's: `ask` answers every request, and it declares only `capabilities`.
+    #[cfg(feature = "gateway")]
+    pub(crate) fn relaying(
+        self,
+        ask: super::handlers::Handler,
+        capabilities: serde_json::Map<String, serde_json::Value>,
+        name_and_version: Option<(String, String)>,
+    ) -> Self {
+        self.with_client(|client| {
+            let Client { sampling, form, url, roots, fallback, .. } = client;
+            for handler in [sampling, form, url, roots, fallback] {
+                *handler = Some(ask.clone());
+            }
+            client.capabilities.extend(capabilities);
+            client.is_relay = true;
+            if let Some(introduction) = name_and_version {
+                (client.name, client.version) = introduction;
+            }
+        })
+    }
+
     /// This host, held to the approval and launch hooks of `other` too.
     pub(crate) fn approved_by(self, other: &Self) -> Self {
         self.with(|parts| {

@@ -19,7 +19,7 @@ pub use self::target::Target;
 #[cfg(feature = "stdio")]
 use crate::settings::stdio::MalwareCheck;
 use crate::{
-    client::host::Host,
+    client::{host::Host, session::relay::Relay},
     policy::{Failure, LONGEST, Policy},
     settings::{self, Identity, ProtocolMode, Settings, common::MOST_CALLS},
     transports::{Connector, Context, Factory, Inbox, RecentLog, Transport},
@@ -47,6 +47,8 @@ pub struct Server {
     /// `None` until the host gives one, so that a fleet can lend its own.
     pub(crate) host: Option<Host>,
     pub(crate) jitter_seed: Option<u64>,
+    /// Behind a gateway.
+    pub(crate) relay: Option<Arc<Relay>>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -60,7 +62,8 @@ pub(crate) enum TransportConfig {
 
 impl Server {
     pub(crate) fn new(transport: TransportConfig, name: impl Into<String>) -> Self {
-        Self { transport, settings: Settings::new(name.into()), host: None, jitter_seed: None }
+        let settings = Settings::new(name.into());
+        Self { transport, settings, host: None, jitter_seed: None, relay: None }
     }
 
     /// A server that runs as a child process. Its name starts as the program's.

@@ -14,7 +14,7 @@ use crate::{
     policy::{Failure, FailureKind, download::TimedOut},
     protocol::{Method, Revision},
     transports::{Attempt, Channel, Connector, Opening},
-    util::clock::Clock,
+    util::clock::{Clock, now},
 };
 
 /// One attempt.
@@ -30,7 +30,7 @@ impl ConnectAttempt<'_> {
     pub async fn through(mut self, connector: &dyn Connector) -> Result<Arc<Connection>, Failure> {
         let server = self.server;
         let remembered = server.carryover.lock().opening.take();
-        let limit = self.limit();
+        let (limit, began) = (self.limit(), now());
         let mut deadline = server.context.clock.deadline(limit);
         let (attempt, session) = self.begin(deadline.own_clock());
         let clock = attempt.clock.clone();
@@ -38,6 +38,9 @@ impl ConnectAttempt<'_> {
         let outcome = deadline
             .within(pin!(self.connect_or_fall_back(&session, opening, remembered, clock)))
             .await;
+        if let (Some(relay), Some(Ok(_))) = (&server.relay, &outcome) {
+            relay.started_in(now() - began);
+        }
         outcome.unwrap_or_else(|| {
             let session = self.started.last().unwrap_or(&session);
             let has_answered = session.negotiated.get().is_some();
@@ -49,7 +52,10 @@ impl ConnectAttempt<'_> {
 
     fn limit(&self) -> Duration {
         let download_time = self.server.carryover.lock().download_time;
-        download_time.limit(self.server.settings().connect_timeout, self.has_connected)
+        let settings = self.server.settings();
+        let usual = download_time.limit(settings.connect_timeout, self.has_connected);
+        let relay = self.server.relay.as_ref().filter(|_| !settings.chosen.connect_timeout);
+        relay.filter(|it| it.is_transparent()).map_or(usual, |relay| relay.start_limit(usual))
     }
 
     fn begin(&mut self, clock: Clock) -> (Attempt, Arc<Connection>) {
@@ -98,7 +104,17 @@ impl Connection {
         let channel = opened.map_err(fail)?;
         _ = self.channel.set(channel.clone());
         let worked = self.negotiate(&*channel, first, attended).await?;
-        self.discover(&*channel, attended).await.map_err(fail)?;
+        match self.server.relay.as_deref().filter(|relay| relay.is_transparent()) {
+            Some(relay) => {
+                let restored = Box::pin(self.catch_up(relay)).await;
+                restored.map_err(|error| fail(failure_of("notifications/initialized", &error)))?;
+            }
+            None => self.discover(&*channel, attended).await.map_err(fail)?,
+        }
+        if let Some(relay) = &self.server.relay {
+            Box::pin(self.wait_for_roots(relay)).await;
+            self.downstream().inspect(|downstream| downstream.connected());
+        }
         let mut carryover = self.server.carryover.lock();
         (carryover.opening, carryover.identity) = (Some(worked), channel.identity());
         carryover.lacks_stateless |=
@@ -118,7 +134,7 @@ impl Connection {
     }
 
     /// A server that has since lost a resource, or ignores these requests, is still worth having.
-    async fn restore_settings(&self) {
+    pub(super) async fn restore_settings(&self) {
         let settings: Vec<_> = {
             let carryover = self.server.carryover.lock();
             let uris = carryover.subscriptions.iter().cloned().map(Setting::Subscribe);

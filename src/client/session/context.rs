@@ -7,7 +7,7 @@ use rand::{SeedableRng, rngs::SmallRng};
 use tokio::{runtime::Handle, sync::Notify};
 use tracing::Span;
 
-use super::{Connection, Request, task::OpenTasks};
+use super::{Connection, Request, relay::Relay, task::OpenTasks};
 use crate::{
     client::{
         error::{Error, ErrorKind},
@@ -31,6 +31,7 @@ pub(crate) struct ServerContext {
     pub changed: Arc<Notify>,
     pub jitter: Lock<SmallRng>,
     pub handlers: Handlers,
+    pub relay: Option<Arc<Relay>>,
     pub tasks: OpenTasks,
     pub filter: Lock<Arc<Filter>>,
     pub calls: Arc<Lock<CallCounts>>,
@@ -73,6 +74,7 @@ impl ServerContext {
             jitter: Lock::new(SmallRng::seed_from_u64(jitter_seed)),
             span: tracing::warn_span!("server", name = context.settings.name),
             handlers: Handlers::new(client, context.clone()),
+            relay: None,
             tasks: OpenTasks::default(),
             filter: Lock::new(Arc::new(filter)),
             calls: Arc::default(),
@@ -97,6 +99,18 @@ impl ServerContext {
     pub fn visible(&self, tools: &Arc<[Tool]>) -> Arc<[Tool]> {
         let filter = self.filter.lock().clone();
         filter.apply(self.name(), tools)
+    }
+
+    /// Whether a tool call has a filter or an approval hook to pass.
+    pub fn checks_tool_calls(&self) -> bool {
+        !self.handlers.client.approvers.is_empty() || !self.filter.lock().is_empty()
+    }
+
+    /// Takes over the subscriptions and the log level of a server that this one replaces.
+    pub fn take_over(&self, predecessor: &Self) {
+        let theirs = predecessor.carryover.lock();
+        let ours = &mut *self.carryover.lock();
+        (ours.subscriptions, ours.log_level) = (theirs.subscriptions.clone(), theirs.log_level);
     }
 
     /// Refuses a call to a tool that the filter hides.
@@ -150,6 +164,11 @@ impl ServerContext {
         } else {
             subscriptions.remove(uri);
         }
+    }
+
+    #[cfg(feature = "gateway")]
+    pub fn is_subscribed(&self, uri: &str) -> bool {
+        self.carryover.lock().subscriptions.contains(uri)
     }
 
     pub fn remember_log_level(&self, level: LogLevel) {

@@ -17,6 +17,7 @@ use tokio::{
 use super::{
     Connection,
     pending::{Doubt, LazyReply, Pending, Reply, Role},
+    relay::Relayed,
 };
 use crate::{
     client::{
@@ -45,6 +46,7 @@ pub(super) struct Sending<'a> {
     pub wants_progress: bool,
     pub progress: Option<mpsc::Sender<Progress>>,
     pub scope: Option<Arc<CallScope>>,
+    pub relayed: Option<Arc<Relayed>>,
     /// Whether it declares the tasks extension.
     pub takes_tasks: bool,
     /// In place of the host's, for a stateless server.
@@ -103,6 +105,7 @@ impl Connection {
             wants_progress: false,
             progress: None,
             scope: None,
+            relayed: None,
             takes_tasks: true,
             capabilities: None,
             repeatable: true,
@@ -118,6 +121,7 @@ impl Connection {
         let Sending { role, revision, mut headers, repeatable, attended, .. } = request;
         let channel = self.channel()?;
         let (ticket, (sender, reply)) = (Ticket::default(), oneshot::channel());
+        let is_relayed = request.relayed.is_some();
         let pending = Pending {
             role,
             ticket: ticket.clone(),
@@ -126,12 +130,13 @@ impl Connection {
             progressed_at: None,
             scope: request.scope,
             doubt: Doubt::None,
+            relayed: request.relayed,
         };
         if role == Role::Call {
             self.gate.call_sent();
         }
         let id = self.pending.insert(pending).map_err(Error::connection)?;
-        let ours = if revision.is_stateless() {
+        let ours = if revision.is_stateless() && !is_relayed {
             self.stateless_meta(revision, request.takes_tasks, request.capabilities)
         } else {
             String::new()
@@ -164,7 +169,7 @@ impl Connection {
             id,
             ticket,
             given_up_as: CallEnd::Dropped,
-            may_start_a_task: request.builder.is(Method::CALL_TOOL),
+            may_start_a_task: request.builder.is(Method::CALL_TOOL) && !is_relayed,
             sending: Some(self.transmit(channel, message)),
             reply: Some(reply),
         })
@@ -297,7 +302,7 @@ impl Connection {
     }
 }
 
-fn method_header(method: &str) -> (String, String) {
+pub(super) fn method_header(method: &str) -> (String, String) {
     ("Mcp-Method".to_owned(), header_value(method))
 }
 

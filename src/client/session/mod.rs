@@ -8,7 +8,7 @@
 //! transport hands every message to `receive`, which wakes the request that a reply is for, passes
 //! notifications on, and gives the server's own requests to `server_requests`. `listen` keeps a
 //! stateless server's stream of notifications open, and `task` has a session's part in long-running
-//! calls.
+//! calls. Behind a gateway, `relay` passes messages as they were written.
 
 mod call;
 mod connect;
@@ -21,6 +21,8 @@ mod operation;
 mod pending;
 mod probe;
 mod receive;
+#[cfg_attr(not(feature = "gateway"), allow(dead_code))]
+pub(crate) mod relay;
 mod request;
 mod server_requests;
 mod task;
@@ -54,7 +56,7 @@ use crate::{
     policy::Failure,
     protocol::Salvager,
     transports::{Channel, Inbox},
-    util::{buffer_pool, lock::Lock, unwind::CatchPanic},
+    util::{buffer_pool, lock::Lock, spawn::spawn_eagerly, unwind::CatchPanic},
 };
 
 pub(crate) struct Connection {
@@ -76,6 +78,7 @@ pub(crate) struct Connection {
     /// The server's requests that are being answered, by their id as it was written.
     serving: Lock<HashMap<Box<str>, AbortHandle>>,
     sending_answers: Semaphore,
+    relaying: relay::Relaying,
     salvager: Lock<Salvager>,
     /// A clean reply has followed one that was not, so nothing else from this server is salvaged.
     logs_its_replies: AtomicBool,
@@ -102,6 +105,7 @@ impl Connection {
             listener: Default::default(),
             serving: Default::default(),
             sending_answers: Semaphore::new(server_requests::MAX_SENDING_ANSWERS),
+            relaying: Default::default(),
             salvager: Lock::default(),
             logs_its_replies: AtomicBool::new(false),
             ended: SetOnce::new(),
@@ -163,8 +167,25 @@ impl Connection {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let session = self.me.upgrade().filter(|session| !session.has_ended())?;
-        let work = work(session.clone());
+        let task = self.live().map(|session| session.clone().until_ended(work(session)))?;
+        Some(self.server.runtime.spawn(task).abort_handle())
+    }
+
+    /// As [`spawn`](Self::spawn), but a message that `work` begins with is put in line at once.
+    fn spawn_eagerly<F>(&self, work: impl FnOnce(Arc<Self>) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let task = self.live().map(|session| session.clone().until_ended(work(session)));
+        task.and_then(|task| spawn_eagerly(&self.server.runtime, task));
+    }
+
+    fn live(&self) -> Option<Arc<Self>> {
+        self.me.upgrade().filter(|session| !session.has_ended())
+    }
+
+    fn until_ended(self: Arc<Self>, work: impl Future<Output = ()>) -> impl Future<Output = ()> {
+        let (span, session) = (self.server.span.clone(), self);
         let task = async move {
             tokio::select! {
                 biased;
@@ -174,6 +195,6 @@ impl Connection {
                 },
             }
         };
-        Some(self.server.runtime.spawn(task.instrument(self.server.span.clone())).abort_handle())
+        task.instrument(span)
     }
 }

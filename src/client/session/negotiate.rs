@@ -1,6 +1,6 @@
 //! Finding a revision that both sides speak.
 
-use std::error::Error as _;
+use std::{error::Error as _, sync::Arc, time::Instant};
 
 use serde_json::value::RawValue;
 
@@ -8,11 +8,13 @@ use super::{
     Connection, ServerInfo,
     exchange::{Sending, failure_of},
     pending::Role,
+    relay::Relayed,
 };
 use crate::{
     policy::{Class, Failure, FailureKind, Phase, classify},
     protocol::{Method, RequestBuilder, Revision, RpcError, json},
     transports::{Channel, Ticket},
+    util::clock::now,
 };
 
 /// Far more than have been published.
@@ -24,7 +26,11 @@ pub(super) struct Negotiated {
     pub meta: [String; 2],
     /// It runs a tool as a task when it is asked to.
     pub takes_tasks: bool,
+    pub at: Instant,
 }
+
+/// The opening that worked, the revision to speak, and the server's description of itself.
+pub(super) type Opened = (Revision, Revision, Box<RawValue>);
 
 /// Why no revision was agreed.
 pub(super) struct NegotiationError {
@@ -34,10 +40,10 @@ pub(super) struct NegotiationError {
 }
 
 /// What came of one opening request.
-enum OpeningReply {
+pub(super) enum OpeningReply {
     Accepted(Revision, Box<RawValue>),
     /// The server speaks these revisions.
-    Supports(Vec<String>),
+    Supports(Vec<String>, Failure),
     /// `by_stateless` if the error's code is one that only a stateless server uses.
     Refused {
         failure: Failure,
@@ -91,7 +97,10 @@ impl Connection {
         remembered: Option<Revision>,
         attended: bool,
     ) -> Result<Revision, NegotiationError> {
-        let (opening, revision, json) = self.open(remembered, attended).await?;
+        let (opening, revision, json) = match self.server.relay.as_deref() {
+            Some(relay) if relay.is_transparent() => self.open_for_host(relay, attended).await,
+            relay => self.open(remembered.or(relay.and_then(|it| it.first_offer)), attended).await,
+        }?;
         let (transport, identity) = (channel.kind(), channel.identity());
         let info = ServerInfo { json, revision, transport, identity, has_private_tools: false };
         let meta = [false, true].map(|takes_tasks| match revision.is_stateless() {
@@ -105,8 +114,11 @@ impl Connection {
         });
         let takes_tasks =
             !revision.is_stateless() && info.declares(&["tasks", "requests", "tools", "call"]);
-        _ = self.negotiated.set(Negotiated { info, meta, takes_tasks });
-        if !revision.is_stateless() {
+        _ = self.negotiated.set(Negotiated { info: info.clone(), meta, takes_tasks, at: now() });
+        if let Some(downstream) = self.downstream() {
+            downstream.negotiated(info);
+        }
+        if !revision.is_stateless() && !self.is_transparent() {
             const DONE: &str = "notifications/initialized";
             let sent =
                 self.send_notification(DONE, RawValue::NULL, Ticket::default(), attended).await;
@@ -118,12 +130,11 @@ impl Connection {
         Ok(opening)
     }
 
-    /// The opening that worked, the revision to speak, and the server's description of itself.
-    async fn open(
+    pub(super) async fn open(
         &self,
         remembered: Option<Revision>,
         attended: bool,
-    ) -> Result<(Revision, Revision, Box<RawValue>), NegotiationError> {
+    ) -> Result<Opened, NegotiationError> {
         let mode = self.server.settings().protocol;
         let mut openings =
             Openings { newest: mode.newest(), tried: Vec::new(), has_retried: false };
@@ -131,14 +142,14 @@ impl Connection {
         let (mut earlier, mut may_fall_back) = (None, true);
         loop {
             openings.tried.push(offer);
-            let (failure, next) = match self.offer(offer, attended).await {
+            let (failure, next) = match self.offer(offer, None, attended).await {
                 OpeningReply::Accepted(revision, json) if offer.is_stateless() => {
                     return Ok((offer, revision, json));
                 }
                 OpeningReply::Accepted(_, json) => {
                     return self.settle_handshake(offer, json, &openings, attended).await;
                 }
-                OpeningReply::Supports(supported) => {
+                OpeningReply::Supports(supported, _) => {
                     may_fall_back = false;
                     (self.no_common_revision(&supported), openings.among(&supported))
                 }
@@ -172,32 +183,40 @@ impl Connection {
         json: Box<RawValue>,
         openings: &Openings,
         attended: bool,
-    ) -> Result<(Revision, Revision, Box<RawValue>), NegotiationError> {
+    ) -> Result<Opened, NegotiationError> {
         let named = json::field(&json, "protocolVersion").and_then(Revision::named);
         if let Some(revision) = named.filter(|revision| !revision.is_stateless()) {
             return Ok((offer, revision, json));
         }
         if let Some(stateless) = openings.untried(Revision::NEWEST_STATELESS) {
-            match self.offer(stateless, attended).await {
+            match self.offer(stateless, None, attended).await {
                 OpeningReply::Accepted(revision, json) => return Ok((stateless, revision, json)),
                 OpeningReply::Failed(failure) => {
                     return Err(NegotiationError { failure, may_fall_back: false });
                 }
-                OpeningReply::Supports(_) | OpeningReply::Refused { .. } => {}
+                OpeningReply::Supports(..) | OpeningReply::Refused { .. } => {}
             }
         }
         Ok((offer, offer, json))
     }
 
-    async fn offer(&self, revision: Revision, attended: bool) -> OpeningReply {
+    /// Sends the opening of a revision: the one that a host has written, or else ours.
+    pub(super) async fn offer(
+        &self,
+        revision: Revision,
+        relayed: Option<&Arc<Relayed>>,
+        attended: bool,
+    ) -> OpeningReply {
         let method = if revision.is_stateless() { Method::DISCOVER } else { Method::INITIALIZE };
         let mut builder = RequestBuilder::new(method);
-        if !revision.is_stateless() {
+        if let Some(relayed) = relayed {
+            builder = RequestBuilder::relayed(relayed.message.clone());
+        } else if !revision.is_stateless() {
             builder =
                 self.server.handlers.client.introduce(builder, revision, &self.server.settings());
         }
         let request = self.sending(&mut builder, Role::Opening);
-        match self.ask(Sending { revision, attended, ..request }).await {
+        match self.ask(Sending { revision, attended, relayed: relayed.cloned(), ..request }).await {
             Ok(result) if revision.is_stateless() => read_discovery(result),
             Ok(result) if json::field::<String>(&result, "protocolVersion").is_some() => {
                 OpeningReply::Accepted(revision, result)
@@ -233,7 +252,10 @@ fn read_discovery(result: Box<RawValue>) -> OpeningReply {
     };
     match supported.iter().filter_map(|name| Revision::named(name)).max() {
         Some(revision) if revision.is_stateless() => OpeningReply::Accepted(revision, result),
-        _ => OpeningReply::Supports(supported),
+        _ => {
+            let message = "the server's reply to server/discover names no stateless revision";
+            OpeningReply::Supports(supported, Failure::new(FailureKind::NoCommonRevision, message))
+        }
     }
 }
 
@@ -271,7 +293,7 @@ fn read_refusal(offer: Revision, failure: Failure) -> OpeningReply {
     };
     match supported {
         _ if !is_refusal => OpeningReply::Failed(failure),
-        Some(supported) => OpeningReply::Supports(supported),
+        Some(supported) => OpeningReply::Supports(supported, failure),
         None => OpeningReply::Refused { failure, by_stateless },
     }
 }

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Instant};
 use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 
+use super::relay::Relayed;
 use crate::{
     client::{error::Error, handlers::CallScope},
     policy::{Failure, attribution::Abandoned},
@@ -47,6 +48,7 @@ pub(super) struct Pending {
     pub progressed_at: Option<Instant>,
     pub scope: Option<Arc<CallScope>>,
     pub doubt: Doubt,
+    pub relayed: Option<Arc<Relayed>>,
 }
 
 impl Pending {

@@ -12,7 +12,9 @@ use super::{
 use crate::{
     client::{error::Error, handlers::Direction},
     policy::{Failure, liveness::CallEnd},
-    protocol::{LazyRaw, Message, Notice, NoticeKind, Outcome, Outline, json, our_id, read_frame},
+    protocol::{
+        LazyRaw, Message, Notice, NoticeKind, Outcome, Outline, Source, json, our_id, read_frame,
+    },
     transports::{Recipient, Ticket},
     util::{
         clock::now,
@@ -64,31 +66,43 @@ impl Connection {
         if let Err(failure) = self.server.tap(Direction::Received, frame) {
             warn!("{failure}");
         }
-        let is_clean = read_frame(frame, |message| self.receive(message, stream));
+        let is_clean = read_frame(frame, |message, source| self.receive(message, source, stream));
         if !is_clean {
             self.salvage(frame, stream);
         }
         is_clean
     }
 
-    pub(super) fn receive(&self, message: Message<'_>, stream: Option<&Ticket>) {
+    pub(super) fn receive(
+        &self,
+        message: Message<'_>,
+        source: Source<'_>,
+        stream: Option<&Ticket>,
+    ) {
         match message {
-            Message::Reply { id: Some(id), outcome } => self.on_reply(id, outcome),
+            Message::Reply { id: Some(id), outcome } => self.on_reply(id, outcome, Some(source)),
             Message::Reply { id: None, .. } => {}
-            Message::Request { id, method, params } => self.answer(id, &method, params, stream),
+            Message::Request { id, method, params } => {
+                if !self.relay_request((id, &method), params, source.text, stream) {
+                    self.answer(id, &method, params, stream);
+                }
+            }
             Message::Notification { params: Some(params), .. } if json::is_too_deep(params) => {}
             Message::Notification { method, params } => {
-                self.on_notification(&method, params, stream)
+                if !self.relay_notification(params, source.text, stream) {
+                    self.on_notification(&method, params, stream);
+                }
             }
         }
     }
 
-    pub(super) fn on_reply(&self, id: u64, outcome: Outcome<'_>) {
+    pub(super) fn on_reply(&self, id: u64, outcome: Outcome<'_>, source: Option<Source<'_>>) {
         let Some(request) = self.pending.remove(id) else {
             if let (true, Outcome::Result(result)) = (self.pending.replied_late(id), outcome) {
                 self.cancel_if_task(LazyRaw::copy_of(result).raw());
             }
-            return self.heard_of(id);
+            self.heard_of(id);
+            return;
         };
         request.ticket.mark_answered();
         if request.doubt == Doubt::HasFallback {
@@ -105,7 +119,12 @@ impl Connection {
             (Role::Listen, _) => {}
             (Role::Opening | Role::Probe | Role::Internal, _) => self.heard(),
         }
+        if let Some(relayed) = &request.relayed {
+            self.relay_reply((id, request.role), relayed, &outcome, source);
+        }
+        let is_passed_on = request.relayed.is_some() && request.role != Role::Opening;
         _ = request.reply.send(match outcome {
+            Outcome::Result(_) if is_passed_on => Ok(LazyRaw::copy_of("null")),
             Outcome::Result(result) => Ok(LazyRaw::copy_of(result)),
             Outcome::Error(error) => Err(Error::from_reply(error, &self.server.context.secrets)),
             Outcome::Unreadable(failure) => Err(Error::connection(failure).may_have_run(true)),
@@ -148,11 +167,9 @@ impl Connection {
         }
     }
 
-    /// A reply or progress shows life even if its request has been given up.
-    fn heard_of(&self, id: u64) {
-        if self.pending.has_issued(id) {
-            self.heard();
-        }
+    /// A reply or progress shows life even if its request has been given up. False if the id is not ours.
+    pub(super) fn heard_of(&self, id: u64) -> bool {
+        self.pending.has_issued(id).then(|| self.heard()).is_some()
     }
 
     fn progressed(&self, params: &RawValue) {
@@ -174,12 +191,12 @@ impl Connection {
     fn cancelled_by_server(&self, params: &RawValue) {
         let Some(id) = json::member(params, "requestId") else { return };
         if !self.is_stateless() {
-            return self.stop_answering(id);
+            return self.stop_answering(id.get());
         }
         let is_listening =
             |id: &u64| self.pending.update(*id, |request| request.role) == Some(Role::Listen);
         if let Some(id) = our_id(id).filter(is_listening) {
-            self.on_reply(id, Outcome::Result("null"));
+            self.on_reply(id, Outcome::Result("null"), None);
         }
     }
 }

@@ -30,7 +30,8 @@ impl Connection {
         stream: Option<&Ticket>,
     ) {
         self.respond(id, params.and_then(related_task), || {
-            (self.server.handlers.plan(method, params), self.cause_of(params, stream))
+            let plan = self.server.handlers.plan(method, params, is_tied(params, stream));
+            (plan, self.cause_of(params, stream))
         });
     }
 
@@ -41,11 +42,7 @@ impl Connection {
         task: Option<String>,
         plan: impl FnOnce() -> (Result<Plan, RpcError>, Option<Arc<CallScope>>),
     ) {
-        let is_full = {
-            let serving = self.serving.lock();
-            serving.len() >= MAX_OPEN_REQUESTS || serving.contains_key(id.get())
-        };
-        if is_full || id.get().len() > MAX_ID_BYTES || self.is_stateless() {
+        if !self.has_room_to_answer(id) {
             return debug!("a request from the server is left unanswered");
         }
         let (plan, call) = plan();
@@ -73,7 +70,14 @@ impl Connection {
         serving.extend(answering.map(|answering| (key, answering)));
     }
 
-    /// The call that a request or a notification belongs to, if that is certain.
+    pub(super) fn has_room_to_answer(&self, id: &RawValue) -> bool {
+        let serving = self.serving.lock();
+        let is_full = serving.len() >= MAX_OPEN_REQUESTS || serving.contains_key(id.get());
+        !is_full && id.get().len() <= MAX_ID_BYTES && !self.is_stateless()
+    }
+
+    /// The call that a request or a notification belongs to. Unless it [is tied](is_tied) to one,
+    /// that is the only call that may be running.
     pub(super) fn cause_of(
         &self,
         params: Option<&RawValue>,
@@ -85,8 +89,13 @@ impl Connection {
         }
     }
 
-    pub(super) fn stop_answering(&self, id: &RawValue) {
-        let task = self.serving.lock().remove(id.get());
+    pub(super) fn stop_answering(&self, id: &str) {
+        let task = self.serving.lock().remove(id);
         task.inspect(|task| task.abort());
     }
+}
+
+/// Whether the wire itself says which call a message belongs to: by a task, or by an HTTP stream.
+pub(super) fn is_tied(params: Option<&RawValue>, stream: Option<&Ticket>) -> bool {
+    stream.is_some() || params.and_then(related_task).is_some()
 }

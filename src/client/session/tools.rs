@@ -69,10 +69,13 @@ impl Connection {
         self.tool_list.lock().task_tools.get(tool).copied()
     }
 
-    /// Whether the server has said, or its `ttlMs` says, that the list is out of date.
+    /// Whether the server has said, or its `ttlMs` says, that the list is out of date. A
+    /// transparent relay begins without one.
     pub(super) fn has_stale_tools(&self) -> bool {
         let tool_list = self.tool_list.lock();
-        tool_list.is_behind() || tool_list.stale_at.is_some_and(|at| at <= Instant::now())
+        tool_list.listed_changes.is_none()
+            || tool_list.is_behind()
+            || tool_list.stale_at.is_some_and(|at| at <= Instant::now())
     }
 
     pub(super) fn has_private_tools(&self) -> bool {
@@ -106,15 +109,22 @@ impl Connection {
 
     /// Lists the tools of our own accord, and publishes them.
     pub(super) async fn relist(&self, attended: bool) -> Result<(), Error> {
-        let (changes, mut pages) = (self.changes(), self.begin_list(List::TOOLS));
+        let changes = self.changes();
+        self.publish_tools(self.read_list(List::TOOLS, attended).await?, changes);
+        Ok(())
+    }
+
+    pub(super) async fn read_list(&self, list: List, attended: bool) -> Result<Pages, Error> {
+        let mut pages = self.begin_list(list);
         while let Some(mut builder) = pages.next_request() {
             let sending = Sending { attended, ..self.sending(&mut builder, Role::Internal) };
-            let reply =
-                self.ask(sending).await.inspect(|_| self.gate.report(Liveness::listed_tools));
+            let reply = self.ask(sending).await;
+            if reply.is_ok() && list.method == List::TOOLS.method {
+                self.gate.report(Liveness::listed_tools);
+            }
             add_page(&mut pages, reply)?;
         }
-        self.publish_tools(pages, changes);
-        Ok(())
+        Ok(pages)
     }
 
     /// Publishes a list that was begun at `changes`, unless one that was begun later has been.

@@ -27,7 +27,7 @@ impl Connection {
             Outline::Reply(id) => {
                 let message = format!("the server's reply {problem}");
                 let failure = Failure::new(FailureKind::MessageTooLarge, message);
-                self.on_reply(id, Outcome::Unreadable(failure));
+                self.on_reply(id, Outcome::Unreadable(failure), None);
             }
             Outline::Request(id) => {
                 let refusal =
@@ -55,10 +55,10 @@ impl Connection {
     }
 
     fn take_request(&self, text: &[u8], stream: Option<&Ticket>) {
-        read_frame(text, |message| {
+        read_frame(text, |message, source| {
             if matches!(&message, Message::Request { method, .. } if SERVER_METHODS.contains(&&**method))
             {
-                self.receive(message, stream);
+                self.receive(message, source, stream);
             }
         });
     }
@@ -77,8 +77,8 @@ impl Connection {
         let end = move |session: &Self| {
             session.pending.change_doubt(id, Doubt::HasFallback, Doubt::None);
             match reply {
-                Ok(text) => _ = read_frame(&text, |message| session.receive(message, None)),
-                Err(problem) => session.on_reply(id, Outcome::malformed(&problem)),
+                Ok(text) => _ = read_frame(&text, |it, source| session.receive(it, source, None)),
+                Err(problem) => session.on_reply(id, Outcome::malformed(&problem), None),
             }
         };
         // A call's own HTTP stream carries no log, and may end at once.

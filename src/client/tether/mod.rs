@@ -6,6 +6,8 @@
 
 mod driver;
 mod health_log;
+#[cfg(feature = "gateway")]
+mod relay;
 mod shared;
 #[cfg(all(test, shuttle))]
 mod tests;
@@ -113,6 +115,9 @@ impl Tether {
         );
         let shared = Shared::new(prepared, launch.launch_limiter, state, launch.observer);
         let server = shared.endpoint.server();
+        if let Some(predecessor) = predecessor.filter(|_| server.relay.is_some()) {
+            server.take_over(predecessor.endpoint.server());
+        }
         server
             .runtime
             .spawn(Driver { shared: shared.clone() }.run(current).instrument(server.span.clone()));

@@ -9,8 +9,8 @@ use std::{
 };
 
 use http::{
-    HeaderValue, StatusCode, Uri,
-    header::{AUTHORIZATION, HOST, ORIGIN},
+    HeaderName, HeaderValue, StatusCode, Uri,
+    header::{self, AUTHORIZATION, HOST, ORIGIN},
     request::Parts,
     uri::Authority,
 };
@@ -75,7 +75,30 @@ impl Access {
         Self { any_host, ..self }
     }
 
-    pub(super) fn check(&self, request: &Parts) -> Result<(), (StatusCode, &'static str)> {
+    /// The headers that let a web page of the same site use the gateway. Without a token there are
+    /// none, since any page that is served on this machine would then get in.
+    pub(super) fn cors_headers(&self, request: &Parts) -> Vec<(HeaderName, HeaderValue)> {
+        let is_allowed =
+            |_: &&HeaderValue| self.token.is_some() && self.check_site(request).is_ok();
+        let Some(origin) = request.headers.get(ORIGIN).filter(is_allowed) else {
+            return Vec::new();
+        };
+        let fixed = [
+            (header::ACCESS_CONTROL_ALLOW_METHODS, "POST, GET, DELETE"),
+            (
+                header::ACCESS_CONTROL_EXPOSE_HEADERS,
+                "Mcp-Session-Id, WWW-Authenticate, Retry-After",
+            ),
+            (header::VARY, "Origin"),
+        ];
+        let asked = request.headers.get(header::ACCESS_CONTROL_REQUEST_HEADERS);
+        (fixed.into_iter().map(|(name, value)| (name, HeaderValue::from_static(value))))
+            .chain([(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone())])
+            .chain(asked.map(|asked| (header::ACCESS_CONTROL_ALLOW_HEADERS, asked.clone())))
+            .collect()
+    }
+
+    fn check_site(&self, request: &Parts) -> Result<(), (StatusCode, &'static str)> {
         let in_uri = || request.uri.authority().map(|host| host.as_str().as_bytes());
         let host = request.headers.get(HOST).map(HeaderValue::as_bytes).or_else(in_uri);
         let host = host.unwrap_or_default();
@@ -88,6 +111,11 @@ impl Access {
         if !request.headers.get_all(ORIGIN).iter().all(|origin| is_same_site(origin, host)) {
             return Err((StatusCode::FORBIDDEN, "requests from other web sites are refused"));
         }
+        Ok(())
+    }
+
+    pub(super) fn check(&self, request: &Parts) -> Result<(), (StatusCode, &'static str)> {
+        self.check_site(request)?;
         let given = request.headers.get(AUTHORIZATION).and_then(bearer_token);
         match &self.token {
             // By their digests, so that the time that it takes tells nothing about the token.

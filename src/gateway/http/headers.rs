@@ -8,13 +8,14 @@ use http::{
 use crate::{
     gateway::{
         forward::header_mismatch,
-        message::Request,
-        profile::{invalid, unsupported_revision},
+        message::{invalid, takes_input},
+        profile::{Profile, unknown_revision},
     },
-    protocol::{Revision, RpcError, header_text, meta_key},
+    protocol::{RawMessage, Revision, RpcError, header_text, json, meta_key},
 };
 
 pub(super) static SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
+pub(super) static LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 static VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 
 pub(super) fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
@@ -38,20 +39,22 @@ fn parts<'a>(value: &'a HeaderValue, separators: &[u8]) -> impl Iterator<Item = 
 }
 
 /// Whether a request has no session, by its own word or, if it is malformed, by its header's.
-pub(super) fn is_stateless(headers: &HeaderMap, request: &Request) -> bool {
+pub(super) fn is_stateless(headers: &HeaderMap, request: &RawMessage) -> bool {
     let names_stateless =
         || text(headers, &VERSION).and_then(Revision::named).is_some_and(Revision::is_stateless);
-    !matches!(request.stateless, Ok(None))
+    let in_body = request
+        .param(&["_meta", meta_key::VERSION])
+        .map(|it| json::string_in(it).and_then(|it| Revision::named(&it)));
+    in_body.is_some_and(|revision| revision.is_none_or(Revision::is_stateless))
         || (!headers.contains_key(&SESSION_ID)
-            && request.method != "initialize"
+            && request.method() != "initialize"
             && names_stateless())
 }
 
 /// A load balancer may have routed by these headers, so they must say what the body says.
-pub(super) fn check_stateless(headers: &HeaderMap, request: &Request) -> Result<(), RpcError> {
+pub(super) fn check_stateless(headers: &HeaderMap, request: &RawMessage) -> Result<(), RpcError> {
     let version = request
-        .version
-        .as_deref()
+        .string_param(&["_meta", meta_key::VERSION])
         .ok_or_else(|| invalid(format!("`_meta` lacks `{}`", meta_key::VERSION)))?;
     let check = |name, in_body: &str| {
         let mut values = headers.get_all(name).iter();
@@ -60,18 +63,17 @@ pub(super) fn check_stateless(headers: &HeaderMap, request: &Request) -> Result<
             in_header.and_then(|it| header_text(it.as_bytes())).is_some_and(|it| it == in_body);
         if agrees { Ok(()) } else { Err(header_mismatch(name)) }
     };
-    check(VERSION.as_str(), version)?;
-    request.stateless.as_ref().map_err(Clone::clone)?;
-    check("mcp-method", &request.method)?;
-    request.name.as_ref().map_or(Ok(()), |name| check("mcp-name", name))
+    check(VERSION.as_str(), &version)?;
+    Profile::of_request(request)?.map_or(Ok(()), |profile| profile.check_revision())?;
+    check("mcp-method", request.method())?;
+    let subject = request.subject().filter(|_| takes_input(request.method()));
+    subject.map_or(Ok(()), |name| check("mcp-name", &name))
 }
 
 /// Within a session the header may be missing, as it is before revision 2025-06-18.
 pub(super) fn check_revision(headers: &HeaderMap) -> Result<(), RpcError> {
     match text(headers, &VERSION).filter(|name| Revision::named(name).is_none()) {
-        Some(name) => {
-            Err(unsupported_revision("the gateway does not know this revision", name, |_| true))
-        }
+        Some(name) => Err(unknown_revision(name)),
         None => Ok(()),
     }
 }

@@ -6,43 +6,49 @@ mod response;
 mod sessions;
 
 use std::{
+    collections::HashMap,
     convert::Infallible,
     error::Error,
     fmt,
-    mem::take,
-    pin::Pin,
-    sync::Arc,
+    pin::{Pin, pin},
+    sync::{Arc, Weak},
     task::{Context, Poll},
     time::Duration,
 };
 
-use bytes::Bytes;
+use bytes::{Buf as _, BufMut as _};
 use http::{
     HeaderMap, HeaderValue, Method, Request, Response, StatusCode,
-    header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE},
+    header::{ALLOW, AUTHORIZATION, RETRY_AFTER, WWW_AUTHENTICATE},
     request::Parts,
 };
 use http_body::Body;
-use http_body_util::{BodyExt as _, LengthLimitError, Limited};
+use http_body_util::BodyExt as _;
 use percent_encoding::percent_decode_str;
+use sha2::{Digest as _, Sha256};
 use tokio::time::timeout;
 
 pub use self::{access::Access, response::GatewayBody};
 use self::{
-    headers::SESSION_ID,
+    headers::{LAST_EVENT_ID, SESSION_ID},
+    response::Reading,
     sessions::{MAX_SESSIONS, Sessions},
 };
 use super::{
-    message::{Frame, Id, MAX_MESSAGE_BYTES, Message, Reply, failed, malformed, too_large},
-    outbox::Outbox,
-    parse::parse,
-    session::{HostSession, Shared},
+    budget::{Share, Use},
+    message::{self, Frame, Id, MAX_MESSAGE_BYTES, Message, failed, malformed, too_large},
+    outbox::{Kind, SESSION_STREAM},
+    peer::Peer,
+    upstreams::Upstreams,
 };
-use crate::protocol::RpcError;
+use crate::{
+    protocol::{RawMessage, RpcError, meta_key},
+    util::lock::Lock,
+};
 
-/// Half of what one server runs at once by default, so that one host cannot take it all.
-const MAX_OPEN_REQUESTS: usize = 512;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+/// A body up to this size is read whatever the budget says, as a connection's own buffers are.
+const FREE_BODY_BYTES: usize = 16 << 10;
 
 /// A [`Gateway`](super::Gateway) on Streamable HTTP, as a `tower::Service`. Clones share the sessions.
 ///
@@ -51,19 +57,22 @@ const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 pub struct GatewayService(Arc<HttpGateway>);
 
 struct HttpGateway {
-    shared: Arc<Shared>,
+    upstreams: Arc<Upstreams>,
     access: Access,
     sessions: Arc<Sessions>,
+    /// Of the hosts that have no session, by the digest of their `clientInfo`.
+    shares: Lock<HashMap<[u8; 32], Weak<Share>>>,
 }
 
 /// A request that is not taken, with the id that it had.
-struct Refusal(StatusCode, Reply);
+struct Refusal(StatusCode, Option<Id>, RpcError);
 
 type Handled = Result<Response<GatewayBody>, Refusal>;
 
 impl GatewayService {
-    pub(super) fn new(shared: Arc<Shared>, access: Access) -> Self {
-        Self(Arc::new(HttpGateway { sessions: Sessions::start(&shared.pool), shared, access }))
+    pub(super) fn new(upstreams: Arc<Upstreams>, access: Access) -> Self {
+        let (sessions, shares) = (Sessions::start(&upstreams), Lock::default());
+        Self(Arc::new(HttpGateway { upstreams, access, sessions, shares }))
     }
 }
 
@@ -82,81 +91,106 @@ where
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let endpoint = self.0.clone();
         Box::pin(async move {
-            Ok(endpoint.answer(request).await.unwrap_or_else(Refusal::into_response))
+            let has_token = request.headers().contains_key(AUTHORIZATION);
+            let (parts, body) = request.into_parts();
+            let for_browser = endpoint.access.cors_headers(&parts);
+            let answer = endpoint.answer(parts, body, !for_browser.is_empty()).await;
+            let mut response = answer.unwrap_or_else(|it| it.into_response(has_token));
+            response.headers_mut().extend(for_browser);
+            Ok(response)
         })
     }
 }
 
 impl HttpGateway {
-    async fn answer<B>(&self, request: Request<B>) -> Handled
+    async fn answer<B>(&self, parts: Parts, body: B, allows_browser: bool) -> Handled
     where
         B: Body<Error: Into<Box<dyn Error + Send + Sync>>>,
     {
-        let (parts, body) = request.into_parts();
-        let only = self.admit(&parts)?;
+        // A host that is refused a well-known path for lack of a token would begin an OAuth flow.
+        let only = self.server_at(parts.uri.path())?;
+        if parts.method == Method::OPTIONS && allows_browser {
+            return Ok(response::empty(StatusCode::NO_CONTENT));
+        }
+        self.admit(&parts, only.as_deref())?;
         if parts.method != Method::POST {
             return self.answer_without_body(&parts, &only);
         }
-        let mut headers = parts.headers;
-        let mut frame = parse(&read_body(body).await?);
+        let headers = parts.headers;
+        let known = headers::text(&headers, &SESSION_ID)
+            .and_then(|it| self.sessions.get(it, only.as_deref()));
+        let share = known.as_ref().map_or(&self.upstreams.share, |peer| &peer.outbox.share);
+        let frame = Frame::read(&read_body(body, share).await?);
         let takes_events = headers::takes_events(&headers);
-        let session = match &mut frame {
-            Frame::One(Message::Invalid(Reply { id, outcome })) => {
-                let reply = Reply { id: id.clone(), outcome: outcome.clone() };
-                return Err(Refusal(StatusCode::BAD_REQUEST, reply));
+        let session = || self.session(&headers, || known);
+        let peer = match &frame {
+            Frame::One(Message::Invalid(id, error)) => {
+                return Err(Refusal(StatusCode::BAD_REQUEST, id.clone(), error.clone()));
             }
             Frame::One(Message::Request(request)) if headers::is_stateless(&headers, request) => {
-                let refused =
-                    |error| Refusal::of(StatusCode::BAD_REQUEST, error).for_id(&request.id);
+                let refused = |error| Refusal::of(StatusCode::BAD_REQUEST, error).for_id(request);
                 headers::check_stateless(&headers, request).map_err(refused)?;
-                request.headers = Some(Box::new(take(&mut headers)));
-                HostSession::new(self.shared.clone(), only, None)
+                Peer::new(&self.upstreams, only, Some(self.share_of(request)))
             }
-            Frame::One(Message::Request(request)) if request.method == "initialize" => {
-                let id = request.id.clone();
-                return Box::pin(self.initialize(frame, only)).await.map_err(|it| it.for_id(&id));
+            Frame::One(Message::Request(request)) if request.method() == "initialize" => {
+                let id = request.id().map(Id::from);
+                let opened = Box::pin(self.initialize(frame, only)).await;
+                return opened.map_err(|Refusal(status, _, error)| Refusal(status, id, error));
             }
-            Frame::One(Message::Request(request)) => {
-                self.session(&headers, &only).map_err(|refusal| refusal.for_id(&request.id))?
-            }
+            Frame::One(Message::Request(request)) => session().map_err(|it| it.for_id(request))?,
             // The stateless revision has no notification for HTTP, and forbids none.
-            Frame::One(Message::Notification { .. }) if !headers.contains_key(&SESSION_ID) => {
+            Frame::One(Message::Notification(_)) if !headers.contains_key(&SESSION_ID) => {
                 return Ok(response::empty(StatusCode::ACCEPTED));
             }
-            _ => self.session(&headers, &only)?,
+            _ => session()?,
         };
-        let outbox = Arc::<Outbox>::default();
-        Ok(match session.receive(frame, &outbox) {
-            Some(replies) => response::reply(session, replies, outbox, takes_events, headers).await,
-            None => response::empty(StatusCode::ACCEPTED),
-        })
+        if !frame.needs_reply() {
+            peer.receive(frame, SESSION_STREAM, None);
+            return Ok(response::empty(StatusCode::ACCEPTED));
+        }
+        let (spare, checked) =
+            if peer.is_lasting { (headers, None) } else { (HeaderMap::new(), Some(headers)) };
+        let reading = Reading { reader: peer.outbox.open(takes_events), peer };
+        reading.peer.receive(frame, reading.reader.stream, checked);
+        Ok(reading.reply(takes_events, spare).await)
     }
 
-    /// Refuses a request for what its head says, or gives the one server that it is for.
-    fn admit(&self, request: &Parts) -> Result<Option<Arc<str>>, Refusal> {
+    /// Refuses a request for what its head says.
+    fn admit(&self, request: &Parts, only: Option<&str>) -> Result<(), Refusal> {
         self.access.check(request).map_err(|(status, reason)| Refusal::new(status, reason))?;
-        let only = self.server_at(request.uri.path())?;
-        if self.shared.pool.closed.initialized() {
-            return Err(Refusal::new(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the gateway has been shut down",
-            ));
-        }
-        if request.method == Method::POST && !headers::is_json(&request.headers) {
-            return Err(Refusal::new(
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "the body must be application/json",
-            ));
-        }
-        Ok(only)
+        let is_there =
+            |name| self.upstreams.shared.find(name).is_some() || self.upstreams.isolates(only);
+        let (status, reason) = if only != self.upstreams.common.options.only.as_deref()
+            && !only.is_some_and(is_there)
+        {
+            (StatusCode::NOT_FOUND, "the config has no server of this name")
+        } else if self.upstreams.closed.initialized() {
+            (StatusCode::SERVICE_UNAVAILABLE, "the gateway has been shut down")
+        } else if request.method == Method::POST && !headers::is_json(&request.headers) {
+            (StatusCode::UNSUPPORTED_MEDIA_TYPE, "the body must be application/json")
+        } else {
+            return Ok(());
+        };
+        Err(Refusal::new(status, reason))
     }
 
     fn answer_without_body(&self, request: &Parts, only: &Option<Arc<str>>) -> Handled {
         let Parts { method, headers, .. } = request;
+        let session = |id| self.session(headers, || self.sessions.get(id, only.as_deref()));
         match (method, headers::text(headers, &SESSION_ID)) {
-            (&Method::GET, Some(_)) => Ok(response::session_stream(self.session(headers, only)?)),
+            (&Method::GET, Some(id)) => {
+                let peer = session(id)?;
+                let reader = match headers::text(headers, &LAST_EVENT_ID) {
+                    None => Some(peer.outbox.listen()),
+                    Some(last) => last.split_once('-').and_then(|(stream, number)| {
+                        peer.outbox.resume(stream.parse().ok()?, number.parse().ok()?)
+                    }),
+                };
+                let gone = || Refusal::new(StatusCode::GONE, "nothing is left of this stream");
+                Ok(Reading { reader: reader.ok_or_else(gone)?, peer }.stream(None, false))
+            }
             (&Method::DELETE, Some(id)) => {
-                self.session(headers, only)?;
+                session(id)?;
                 self.sessions.remove(id);
                 Ok(response::empty(StatusCode::OK))
             }
@@ -171,11 +205,10 @@ impl HttpGateway {
     fn server_at(&self, path: &str) -> Result<Option<Arc<str>>, Refusal> {
         let path = path.strip_suffix('/').unwrap_or(path);
         if path == "/mcp" {
-            return Ok(self.shared.pool.options.only.clone());
+            return Ok(self.upstreams.common.options.only.clone());
         }
         let name = path.strip_prefix("/servers/").and_then(|rest| rest.strip_suffix("/mcp"));
-        let name = name.and_then(|name| percent_decode_str(name).decode_utf8().ok());
-        match name.filter(|name| self.shared.pool.has_server(name)) {
+        match name.and_then(|name| percent_decode_str(name).decode_utf8().ok()) {
             Some(name) => Ok(Some(name.into())),
             None => Err(Refusal::new(
                 StatusCode::NOT_FOUND,
@@ -185,73 +218,106 @@ impl HttpGateway {
     }
 
     /// A session lasts only if its handshake succeeds.
-    async fn initialize(&self, frame: Frame<Message>, only: Option<Arc<str>>) -> Handled {
-        let session = HostSession::new(self.shared.clone(), only, Some(MAX_OPEN_REQUESTS));
-        let busy = |error| Refusal::of(StatusCode::SERVICE_UNAVAILABLE, error);
-        let full = || busy(failed(format!("the gateway already has {MAX_SESSIONS} sessions")));
-        let id = self.sessions.insert(session.clone()).await.ok_or_else(full)?;
-        let replies = match session.receive(frame, &Arc::default()) {
-            Some(replies) => replies.await,
-            None => None,
-        };
-        let error = match replies {
-            Some(Frame::One(Reply { outcome: Err(error), .. })) => error,
-            Some(replies) => {
-                let mut response = response::json(StatusCode::OK, replies, HeaderMap::new());
-                response
-                    .headers_mut()
-                    .extend(HeaderValue::try_from(id).map(|id| (SESSION_ID.clone(), id)));
-                return Ok(response);
+    async fn initialize(&self, frame: Frame, only: Option<Arc<str>>) -> Handled {
+        /// Also ends the session of a host that gives up waiting, and so never learns its id.
+        struct Opening<'a>(&'a Sessions, Option<String>);
+        impl Drop for Opening<'_> {
+            fn drop(&mut self) {
+                self.1.iter().for_each(|id| self.0.remove(id));
             }
-            None => failed("the gateway has been shut down"),
+        }
+        let peer = Peer::new(&self.upstreams, only, None);
+        let busy = |reason: String| Refusal::of(StatusCode::SERVICE_UNAVAILABLE, failed(reason));
+        let full = || busy(format!("the gateway already has {MAX_SESSIONS} sessions"));
+        let id = self.sessions.insert(peer.clone()).await.ok_or_else(full)?;
+        let mut opening = Opening(&self.sessions, Some(id));
+        let reading = Reading { reader: peer.outbox.open(false), peer };
+        reading.peer.receive(frame, reading.reader.stream, None);
+        let reply = reading.next().await.ok_or_else(|| busy("the session has ended".into()))?;
+        let (status, id) = match reply.kind {
+            Kind::Reply(None) => (StatusCode::OK, opening.1.take()),
+            Kind::Reply(Some(RpcError::INTERNAL_ERROR)) => (StatusCode::SERVICE_UNAVAILABLE, None),
+            _ => (StatusCode::BAD_REQUEST, None),
         };
-        self.sessions.remove(&id);
-        Err(match error.code() {
-            RpcError::INTERNAL_ERROR => busy(error),
-            _ => Refusal::of(StatusCode::BAD_REQUEST, error),
-        })
+        let mut response = response::json(status, reply.bytes, HeaderMap::new());
+        let id = id.and_then(|id| HeaderValue::try_from(id).ok());
+        response.headers_mut().extend(id.map(|id| (SESSION_ID.clone(), id)));
+        Ok(with_advice(response, false))
     }
 
     fn session(
         &self,
         headers: &HeaderMap,
-        only: &Option<Arc<str>>,
-    ) -> Result<Arc<HostSession>, Refusal> {
+        find: impl FnOnce() -> Option<Arc<Peer>>,
+    ) -> Result<Arc<Peer>, Refusal> {
         headers::check_revision(headers)
             .map_err(|error| Refusal::of(StatusCode::BAD_REQUEST, error))?;
-        let id = headers::text(headers, &SESSION_ID).ok_or_else(|| {
-            Refusal::new(
-                StatusCode::BAD_REQUEST,
-                "the request has no Mcp-Session-Id; send `initialize` first",
-            )
-        })?;
-        self.sessions.get(id, only.as_deref()).ok_or_else(|| {
-            Refusal::new(
+        find().ok_or_else(|| match headers.contains_key(&SESSION_ID) {
+            true => Refusal::new(
                 StatusCode::NOT_FOUND,
                 "the session is unknown or has ended; send `initialize` again",
-            )
+            ),
+            false => Refusal::new(
+                StatusCode::BAD_REQUEST,
+                "the request has no Mcp-Session-Id; send `initialize` first",
+            ),
         })
+    }
+
+    /// Nothing but its `clientInfo` tells one stateless host from another.
+    fn share_of(&self, request: &RawMessage) -> Arc<Share> {
+        let client = request.param(&["_meta", meta_key::CLIENT_INFO]).unwrap_or_default();
+        let mut shares = self.shares.lock();
+        if shares.len() == shares.capacity() {
+            shares.retain(|_, share| share.strong_count() > 0);
+        }
+        let known = shares.entry(Sha256::digest(client).into()).or_default();
+        let share = known.upgrade().unwrap_or_else(|| self.upstreams.share.sibling());
+        *known = Arc::downgrade(&share);
+        share
     }
 }
 
-async fn read_body<B>(body: B) -> Result<Bytes, Refusal>
+/// The body counts against `share` while it is read, in full from the start if its length is given.
+async fn read_body<B>(body: B, share: &Arc<Share>) -> Result<Vec<u8>, Refusal>
 where
     B: Body<Error: Into<Box<dyn Error + Send + Sync>>>,
 {
-    let oversized = || Refusal::of(StatusCode::PAYLOAD_TOO_LARGE, too_large());
-    if body.size_hint().lower() > MAX_MESSAGE_BYTES as u64 {
-        return Err(oversized());
-    }
-    match timeout(BODY_TIMEOUT, Limited::new(body, MAX_MESSAGE_BYTES).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(oversized()),
-        Ok(Err(error)) => {
-            Err(Refusal::new(StatusCode::BAD_REQUEST, &format!("the body cannot be read: {error}")))
+    let (mut bytes, mut charges, mut allowed) = (Vec::new(), Vec::new(), FREE_BODY_BYTES);
+    let mut allow = |length: usize| {
+        if length > MAX_MESSAGE_BYTES {
+            return Err(Refusal::of(StatusCode::PAYLOAD_TOO_LARGE, too_large()));
+        } else if length > allowed {
+            let more = (length - allowed).max(allowed / 4);
+            let full = || {
+                Refusal::new(StatusCode::TOO_MANY_REQUESTS, "too much of this host's is waiting")
+            };
+            charges.push(share.charge(Use::Request, more).ok_or_else(full)?);
+            allowed += more;
         }
-        Err(_) => {
-            Err(Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not come within a minute"))
+        Ok(())
+    };
+    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    allow(announced)?;
+    bytes.reserve_exact(announced);
+    let mut body = pin!(body);
+    let read = async {
+        while let Some(frame) = body.frame().await.map(|it| it.map_err(|it| it.into().to_string()))
+        {
+            let unreadable = |error| {
+                Refusal::new(StatusCode::BAD_REQUEST, &format!("the body cannot be read: {error}"))
+            };
+            if let Ok(data) = frame.map_err(unreadable)?.into_data() {
+                allow(bytes.len() + data.remaining())?;
+                bytes.put(data);
+            }
         }
-    }
+        Ok(())
+    };
+    let late =
+        |_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body did not come within a minute");
+    timeout(BODY_TIMEOUT, read).await.map_err(late)??;
+    Ok(bytes)
 }
 
 impl Refusal {
@@ -261,26 +327,33 @@ impl Refusal {
 
     #[cold]
     fn of(status: StatusCode, error: RpcError) -> Self {
-        Self(status, Reply::without_id(error))
+        Self(status, None, error)
     }
 
-    fn for_id(self, id: &Id) -> Self {
-        Self(self.0, Reply { id: id.clone(), ..self.1 })
+    fn for_id(self, request: &RawMessage) -> Self {
+        Self(self.0, request.id().map(Id::from), self.2)
     }
 
-    fn into_response(self) -> Response<GatewayBody> {
-        let header = match self.0 {
-            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
-            StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, "POST, GET, DELETE")),
-            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "2")),
-            _ => None,
-        };
-        let mut response = response::json(self.0, Frame::One(self.1), HeaderMap::new());
-        response
-            .headers_mut()
-            .extend(header.map(|(name, value)| (name, HeaderValue::from_static(value))));
-        response
+    fn into_response(self, has_token: bool) -> Response<GatewayBody> {
+        let body = message::reply(self.1.as_deref(), &Err(self.2));
+        with_advice(response::json(self.0, body.into(), HeaderMap::new()), has_token)
     }
+}
+
+/// Adds the header that goes with the status.
+fn with_advice(mut response: Response<GatewayBody>, has_token: bool) -> Response<GatewayBody> {
+    let (name, value) = match response.status() {
+        // RFC 6750 requires a parameter, and forbids an error where no token was sent.
+        StatusCode::UNAUTHORIZED if has_token => {
+            (WWW_AUTHENTICATE, r#"Bearer realm="mcp-tether", error="invalid_token""#)
+        }
+        StatusCode::UNAUTHORIZED => (WWW_AUTHENTICATE, r#"Bearer realm="mcp-tether""#),
+        StatusCode::METHOD_NOT_ALLOWED => (ALLOW, "POST, GET, DELETE"),
+        StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => (RETRY_AFTER, "2"),
+        _ => return response,
+    };
+    response.headers_mut().insert(name, HeaderValue::from_static(value));
+    response
 }
 
 impl fmt::Debug for GatewayService {

@@ -1,6 +1,7 @@
 //! Responses: one JSON body where that is enough, else a stream of events.
 
 use std::{
+    collections::VecDeque,
     convert::Infallible,
     fmt,
     future::poll_fn,
@@ -16,161 +17,128 @@ use http::{
     header::{CACHE_CONTROL, CONTENT_TYPE},
 };
 use http_body::{Body, Frame as BodyFrame, SizeHint};
-use tokio::{
-    task::AbortHandle,
-    time::{Instant, Sleep, sleep},
-};
+use tokio::time::{Instant, Sleep, sleep};
 
 use crate::{
     gateway::{
-        message::{Frame, Reply},
-        outbox::{Outbox, Reader},
-        session::{HostSession, Replies},
+        outbox::{Event, Kind, Reader, SESSION_STREAM},
+        peer::Peer,
     },
-    protocol::RpcError,
+    protocol::{Revision, RpcError},
 };
 
 /// Well within the minute after which proxies commonly hang up on a silent response.
 const KEEPALIVE: Duration = Duration::from_secs(15);
+/// A session's request that takes longer gets a stream, which its host can resume.
+const RESUMABLE_AFTER: Duration = Duration::from_millis(500);
+/// A message is handed over in pieces, so that the server's buffers hold no copy of a large one.
+const PIECE_BYTES: usize = 256 << 10;
+const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 
-/// The body of a response of a [`GatewayService`](super::GatewayService). Dropping it cancels its request.
+/// The body of a response of a [`GatewayService`](super::GatewayService).
+///
+/// Dropping it cancels a stateless request. The request of a session goes on.
+#[derive(Default)]
 pub struct GatewayBody {
     /// What is sent before anything else.
-    next: Option<Bytes>,
-    events: Option<Events>,
+    next: VecDeque<Bytes>,
+    events: Option<(Reading, Pin<Box<Sleep>>)>,
 }
 
-struct Events {
-    messages: Reader,
-    keepalive: Pin<Box<Sleep>>,
-    /// The request that it answers, and its outbox.
-    request: Option<(AbortHandle, Arc<Outbox>)>,
-    /// A session that is in use does not expire.
-    _session: Arc<HostSession>,
+/// One stream of a host's, while a connection reads it.
+pub(super) struct Reading {
+    pub peer: Arc<Peer>,
+    pub reader: Reader,
+}
+
+impl Drop for Reading {
+    fn drop(&mut self) {
+        if !self.peer.is_lasting {
+            self.peer.cancel_requests();
+        }
+    }
 }
 
 pub(super) fn empty(status: StatusCode) -> Response<GatewayBody> {
-    let mut response = Response::new(GatewayBody { next: None, events: None });
+    let mut response = Response::default();
     *response.status_mut() = status;
     response
 }
 
 /// Only the memory of `spare` is used. hyper reads the next request into a response's map, so with
 /// the request's own map here, a connection allocates one only once.
-pub(super) fn json(
-    status: StatusCode,
-    replies: Frame<Reply>,
-    mut spare: HeaderMap,
-) -> Response<GatewayBody> {
+pub(super) fn json(status: StatusCode, body: Bytes, mut spare: HeaderMap) -> Response<GatewayBody> {
     let mut response = empty(status);
-    response.body_mut().next = Some(replies.into_bytes());
+    response.body_mut().next.push_back(body);
     spare.clear();
     spare.insert(CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
     *response.headers_mut() = spare;
     response
 }
 
-/// The stream for what belongs to none of a session's requests.
-pub(super) fn session_stream(session: Arc<HostSession>) -> Response<GatewayBody> {
-    // Some clients wait for the first bytes of the body before they report the response.
-    event_stream(Some(comment()), session.peer.outbox.reader(), None, session)
-}
-
-/// Answers with JSON if the replies come first and soon. Otherwise they end a stream of events.
-pub(super) async fn reply(
-    session: Arc<HostSession>,
-    mut replies: Replies,
-    outbox: Arc<Outbox>,
-    takes_events: bool,
-    spare: HeaderMap,
-) -> Response<GatewayBody> {
-    let is_stateless = !session.view.is_lasting;
-    let messages = outbox.reader();
-    if !takes_events {
-        outbox.close();
+impl Reading {
+    pub async fn next(&self) -> Option<Event> {
+        poll_fn(|cx| self.reader.poll_next(cx)).await
     }
-    let first = tokio::select! {
-        biased;
-        ended = &mut replies => match ended {
-            Some(frame) if outbox.bytes() == 0 => {
-                // First, or the closing would wake this task once more.
-                drop(messages);
-                outbox.close();
-                return json(status_of(&frame, is_stateless), frame, spare);
-            }
-            None if !takes_events => return empty(StatusCode::ACCEPTED),
-            ended => {
-                finish(&outbox, ended);
-                return event_stream(None, messages, None, session);
-            }
-        },
-        Some(message) = poll_fn(|cx| messages.poll_next(cx)), if takes_events => event(&message),
-        () = sleep(KEEPALIVE), if takes_events => comment(),
-    };
-    // In a task of its own, so that a host which does not read holds nothing at the server.
-    let sink = outbox.clone();
-    let task = session.shared.pool.runtime.spawn(async move { finish(&sink, replies.await) });
-    event_stream(Some(first), messages, Some((task.abort_handle(), outbox)), session)
-}
 
-fn finish(outbox: &Outbox, replies: Option<Frame<Reply>>) {
-    replies.map(|replies| outbox.send(replies.into_bytes()));
-    outbox.close();
+    /// Answers with JSON if the reply comes first and soon. Otherwise it ends a stream of events.
+    pub async fn reply(self, takes_events: bool, spare: HeaderMap) -> Response<GatewayBody> {
+        let patience = if self.peer.is_lasting { RESUMABLE_AFTER } else { KEEPALIVE };
+        let first = tokio::select! {
+            biased;
+            first = self.next() => first,
+            () = sleep(patience), if takes_events => None,
+        };
+        match first {
+            Some(Event { kind: Kind::Reply(code), bytes, .. }) => {
+                json(status_of(code.filter(|_| !self.peer.is_lasting)), bytes, spare)
+            }
+            None if !takes_events => empty(StatusCode::ACCEPTED),
+            first => self.stream(first, true),
+        }
+    }
+
+    /// `is_new` if the host has no id of this stream yet.
+    pub fn stream(self, first: Option<Event>, is_new: bool) -> Response<GatewayBody> {
+        let stream = self.reader.stream;
+        // Some clients wait for the first bytes of the body before they report the response.
+        let mut next = VecDeque::from([COMMENT]);
+        if is_new && self.peer.is_lasting && stream != SESSION_STREAM {
+            // Clients of earlier revisions take empty data for a broken message.
+            let revision = self.peer.session.lock().handshake().map(|it| it.revision);
+            let data = if revision >= Some(Revision::V2025_11_25) { "data:\n" } else { "" };
+            next[0] = format!("id: {stream}-0\n{data}\n").into();
+            self.reader.make_resumable(None);
+        }
+        first.into_iter().for_each(|event| self.write(event, &mut next));
+        let mut response =
+            Response::new(GatewayBody { next, events: Some((self, Box::pin(sleep(KEEPALIVE)))) });
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+        response
+    }
+
+    fn write(&self, event: Event, next: &mut VecDeque<Bytes>) {
+        let mut head = "data: ".to_owned();
+        if self.peer.is_lasting {
+            self.reader.make_resumable(Some(&event));
+            head = format!("id: {}-{}\n{head}", event.stream, event.number);
+        }
+        match event.bytes.len() < PIECE_BYTES {
+            true => next.push_back([head.as_bytes(), &event.bytes, b"\n\n"].concat().into()),
+            false => next.extend([head.into(), event.bytes, Bytes::from_static(b"\n\n")]),
+        }
+    }
 }
 
 /// The stateless revision gives some errors a status of their own.
-fn status_of(replies: &Frame<Reply>, is_stateless: bool) -> StatusCode {
-    match replies {
-        Frame::One(Reply { outcome: Err(error), .. }) if is_stateless => match error.code() {
-            RpcError::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
-            _ if error.marks_stateless_server() => StatusCode::BAD_REQUEST,
-            _ => StatusCode::OK,
-        },
+fn status_of(code: Option<i64>) -> StatusCode {
+    match code {
+        Some(RpcError::METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+        Some(code) if RpcError::new(code, "").marks_stateless_server() => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
-    }
-}
-
-fn event_stream(
-    next: Option<Bytes>,
-    messages: Reader,
-    request: Option<(AbortHandle, Arc<Outbox>)>,
-    session: Arc<HostSession>,
-) -> Response<GatewayBody> {
-    let events =
-        Events { messages, keepalive: Box::pin(sleep(KEEPALIVE)), request, _session: session };
-    let mut response = Response::new(GatewayBody { next, events: Some(events) });
-    let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/event-stream"));
-    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
-    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
-    response
-}
-
-fn event(message: &[u8]) -> Bytes {
-    [b"data: ", message, b"\n\n"].concat().into()
-}
-
-fn comment() -> Bytes {
-    Bytes::from_static(b":\n\n")
-}
-
-impl Events {
-    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Bytes>> {
-        if let Poll::Ready(message) = self.messages.poll_next(cx) {
-            return Poll::Ready(message.as_deref().map(event));
-        }
-        ready!(self.keepalive.as_mut().poll(cx));
-        self.keepalive.as_mut().reset(Instant::now() + KEEPALIVE);
-        Poll::Ready(Some(comment()))
-    }
-}
-
-impl Drop for Events {
-    fn drop(&mut self) {
-        if let Some((task, outbox)) = &self.request {
-            task.abort();
-            outbox.close();
-        }
     }
 }
 
@@ -182,21 +150,32 @@ impl Body for GatewayBody {
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<BodyFrame<Bytes>, Infallible>>> {
-        let next = match (self.next.take(), &mut self.events) {
-            (None, Some(events)) => ready!(events.poll_next(cx)),
-            (next, _) => next,
+        let Self { next, events } = &mut *self;
+        if let Some((reading, keepalive)) = events.as_mut().filter(|_| next.is_empty()) {
+            match reading.reader.poll_next(cx) {
+                Poll::Ready(event) => event.into_iter().for_each(|it| reading.write(it, next)),
+                Poll::Pending => {
+                    ready!(keepalive.as_mut().poll(cx));
+                    keepalive.as_mut().reset(Instant::now() + KEEPALIVE);
+                    next.push_back(COMMENT);
+                }
+            }
+        }
+        let piece = match next.front_mut() {
+            Some(large) if large.len() > PIECE_BYTES => Some(large.split_to(PIECE_BYTES)),
+            _ => next.pop_front(),
         };
-        Poll::Ready(next.map(|bytes| Ok(BodyFrame::data(bytes))))
+        Poll::Ready(piece.map(|bytes| Ok(BodyFrame::data(bytes))))
     }
 
     fn is_end_stream(&self) -> bool {
-        self.next.is_none() && self.events.is_none()
+        self.next.is_empty() && self.events.is_none()
     }
 
     fn size_hint(&self) -> SizeHint {
         match self.events {
             Some(_) => SizeHint::new(),
-            None => SizeHint::with_exact(self.next.as_ref().map_or(0, |bytes| bytes.len() as u64)),
+            None => SizeHint::with_exact(self.next.iter().map(|it| it.len() as u64).sum()),
         }
     }
 }

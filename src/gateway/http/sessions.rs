@@ -9,7 +9,7 @@ use std::{
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
-    gateway::{pool::Pool, session::HostSession},
+    gateway::{peer::Peer, upstreams::Upstreams},
     util::{lock::Lock, random::random_token},
 };
 
@@ -18,28 +18,32 @@ pub(super) const MAX_SESSIONS: usize = 4096;
 const IDLE_LIFETIME: Duration = Duration::from_secs(3600);
 /// A real host goes on from `initialize` at once, so the sessions of a flood do not last.
 const UNUSED_LIFETIME: Duration = Duration::from_secs(30);
-/// When the table is full, a new session takes the place of one that has been unused for this long.
-const UNUSED_GRACE: Duration = Duration::from_secs(1);
-/// For the servers of such a session to stop.
+/// A session that has been idle for less than this does not make room for a new one.
+const GRACE: Duration = Duration::from_secs(1);
+/// For the servers of a session that has made room to stop.
 const STOP_WAIT: Duration = Duration::from_secs(5);
+/// After a shutdown has stopped the servers, for the open requests to be answered.
+const REPLY_WAIT: Duration = Duration::from_secs(1);
 const SWEEP_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Sessions(Lock<HashMap<String, Entry>>);
 
 struct Entry {
-    session: Arc<HostSession>,
+    peer: Arc<Peer>,
     used_at: Instant,
 }
 
 impl Sessions {
-    pub fn start(pool: &Pool) -> Arc<Self> {
+    pub fn start(upstreams: &Upstreams) -> Arc<Self> {
         let sessions = Arc::<Self>::default();
-        let (weak, closed) = (Arc::downgrade(&sessions), pool.closed.clone());
-        pool.runtime.spawn(async move {
+        let weak = Arc::downgrade(&sessions);
+        let (closed, requests) = (upstreams.closed.clone(), upstreams.requests.clone());
+        upstreams.runtime.spawn(async move {
             tokio::select! {
                 () = Self::sweep(&weak) => {}
                 _ = closed.wait() => {
+                    _ = timeout(REPLY_WAIT, requests.closed()).await;
                     weak.upgrade().inspect(|sessions| sessions.0.lock().clear());
                 }
             }
@@ -48,45 +52,55 @@ impl Sessions {
     }
 
     async fn sweep(sessions: &Weak<Self>) {
-        while sessions.upgrade().inspect(|sessions| sessions.expire(UNUSED_LIFETIME)).is_some() {
+        while sessions.upgrade().inspect(|sessions| sessions.expire()).is_some() {
             sleep(SWEEP_EVERY).await;
         }
     }
 
-    fn expire(&self, unused_lifetime: Duration) {
-        let now = Instant::now();
-        self.0.lock().retain(|_, Entry { session, used_at }| {
-            if Arc::strong_count(session) > 1 {
-                *used_at = now;
-            }
-            let lifetime =
-                if session.peer.ready.initialized() { IDLE_LIFETIME } else { unused_lifetime };
-            now.duration_since(*used_at) < lifetime
+    fn expire(&self) {
+        self.0.lock().retain(|_, entry| {
+            entry.peer.outbox.expire();
+            let lifetime = if entry.is_initialized() { IDLE_LIFETIME } else { UNUSED_LIFETIME };
+            entry.idle_for() < lifetime && !entry.peer.gone.initialized()
         });
     }
 
     /// The new session's id, or `None` if there is no room.
-    pub async fn insert(&self, session: Arc<HostSession>) -> Option<String> {
-        let (count, pool) = (self.0.lock().len(), &session.shared.pool);
-        if count >= MAX_SESSIONS || !pool.has_room_for(session.view.only.as_deref()) {
-            self.expire(UNUSED_GRACE);
-            if self.0.lock().len() < count {
-                _ = timeout(STOP_WAIT, pool.room()).await;
-            }
+    pub async fn insert(&self, peer: Arc<Peer>) -> Option<String> {
+        let needs_servers = !peer.upstreams.has_room_for(peer.only.as_deref());
+        let is_full = self.0.lock().len() >= MAX_SESSIONS;
+        if (is_full || needs_servers) && self.make_room(needs_servers) && needs_servers {
+            _ = timeout(STOP_WAIT, peer.upstreams.room()).await;
         }
         let (mut sessions, id) = (self.0.lock(), random_token());
         (sessions.len() < MAX_SESSIONS).then(|| {
-            sessions.insert(id.clone(), Entry { session, used_at: Instant::now() });
+            sessions.insert(id.clone(), Entry { peer, used_at: Instant::now() });
             id
         })
     }
 
-    /// A session exists only at the endpoint where it began.
-    pub fn get(&self, id: &str, only: Option<&str>) -> Option<Arc<HostSession>> {
+    /// Ends the session that has been idle longest. Those that never went on from `initialize` go
+    /// first, so that a flood of them displaces no other, and those with open requests go last.
+    fn make_room(&self, needs_servers: bool) -> bool {
         let mut sessions = self.0.lock();
-        let entry = sessions.get_mut(id).filter(|it| it.session.view.only.as_deref() == only)?;
+        let has_servers =
+            |it: &Entry| it.peer.own().is_some_and(|own| !own.fleet.members().is_empty());
+        let candidates = sessions.iter_mut().filter(|(_, it)| !needs_servers || has_servers(it));
+        let ranked =
+            candidates.filter(|(_, it)| !it.peer.outbox.has_reader(None)).map(|(id, it)| {
+                let is_done = it.peer.session.lock().open_count() == 0;
+                (!it.is_initialized(), is_done, it.idle_for(), id.clone())
+            });
+        let longest = ranked.max().filter(|(_, _, idle_for, _)| *idle_for >= GRACE);
+        longest.and_then(|(.., id)| sessions.remove(&id)).is_some()
+    }
+
+    /// A session exists only at the endpoint where it began.
+    pub fn get(&self, id: &str, only: Option<&str>) -> Option<Arc<Peer>> {
+        let mut sessions = self.0.lock();
+        let entry = sessions.get_mut(id).filter(|it| it.peer.only.as_deref() == only)?;
         entry.used_at = Instant::now();
-        Some(entry.session.clone())
+        Some(entry.peer.clone()).filter(|peer| !peer.gone.initialized())
     }
 
     pub fn remove(&self, id: &str) {
@@ -94,8 +108,21 @@ impl Sessions {
     }
 }
 
+impl Entry {
+    fn is_initialized(&self) -> bool {
+        self.peer.session.lock().is_initialized()
+    }
+
+    fn idle_for(&mut self) -> Duration {
+        if self.peer.outbox.has_reader(None) {
+            self.used_at = Instant::now();
+        }
+        self.used_at.elapsed()
+    }
+}
+
 impl Drop for Entry {
     fn drop(&mut self) {
-        self.session.close();
+        self.peer.close();
     }
 }

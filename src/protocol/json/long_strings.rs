@@ -1,10 +1,7 @@
 //! serde_json's output, but with long strings escaped in blocks. It looks at them a byte at a time,
 //! which would be half the cost of a large call.
 
-use std::{
-    cell::{Cell, RefCell},
-    io, mem,
-};
+use std::{cell::RefCell, io, mem};
 
 use serde::{
     Serialize, Serializer,
@@ -24,27 +21,12 @@ pub(in crate::protocol) fn write_json(
     buffer: &mut Vec<u8>,
     value: &impl Serialize,
 ) -> serde_json::Result<()> {
-    let output = Output { buffer: RefCell::new(buffer), is_verbatim: Cell::new(false) };
+    let output = Output { buffer: RefCell::new(buffer) };
     serde_json::to_writer(&output, &Via(value, &output))
-}
-
-/// Valid JSON on one line, which [`write_json`] copies unread. Any other writer would make a string of it.
-#[derive(Clone, Debug)]
-#[cfg_attr(not(feature = "gateway"), allow(dead_code))]
-pub(crate) struct Verbatim(pub Box<str>);
-
-const VERBATIM: Name = "mcp_tether::Verbatim";
-
-impl Serialize for Verbatim {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_newtype_struct(VERBATIM, &*self.0)
-    }
 }
 
 struct Output<'a> {
     buffer: RefCell<&'a mut Vec<u8>>,
-    /// The next string is the text of a [`Verbatim`].
-    is_verbatim: Cell<bool>,
 }
 
 impl io::Write for &Output<'_> {
@@ -64,9 +46,6 @@ impl Output<'_> {
         let start = self.buffer.borrow().len();
         let done = inner.serialize_str("")?;
         let buffer = &mut **self.buffer.borrow_mut();
-        if self.is_verbatim.take() {
-            buffer.truncate(start);
-        }
         // Even JSON in a string grows by less than a quarter.
         let needed = buffer.len() + text.len() + text.len() / 4 + ROOM;
         if needed > buffer.capacity() {
@@ -74,7 +53,7 @@ impl Output<'_> {
             let old = mem::replace(buffer, larger);
             buffer.extend_from_slice(&old);
         }
-        // Without quotes, it is the text of a `RawValue` or a `Verbatim`.
+        // Without quotes, it is the text of a `RawValue`.
         if buffer.len() == start {
             buffer.extend_from_slice(text.as_bytes());
         } else {
@@ -119,7 +98,7 @@ impl<'a, 'b, S: Serializer> Serializer for Via<'a, 'b, S> {
 
     fn serialize_str(self, text: &str) -> Result<S::Ok, S::Error> {
         match text.len() {
-            ..LONG_BYTES if !self.1.is_verbatim.get() => self.0.serialize_str(text),
+            ..LONG_BYTES => self.0.serialize_str(text),
             _ => self.1.write_long(self.0, text),
         }
     }
@@ -132,7 +111,6 @@ impl<'a, 'b, S: Serializer> Serializer for Via<'a, 'b, S> {
     where
         T: Serialize + ?Sized,
     {
-        self.1.is_verbatim.set(name == VERBATIM);
         self.0.serialize_newtype_struct(name, &Via(value, self.1))
     }
 
@@ -249,13 +227,6 @@ mod tests {
     #[derive(Serialize)]
     struct Wrapper<'a>(&'a str);
 
-    #[derive(Serialize)]
-    struct Beside<'a> {
-        before: Wrapper<'a>,
-        verbatim: Verbatim,
-        after: &'a str,
-    }
-
     fn assert_same(value: &impl Serialize) {
         let mut ours = b"before".to_vec();
         write_json(&mut ours, value).unwrap();
@@ -265,16 +236,6 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
-
-        #[test]
-        fn verbatim_json_is_copied_at_any_length_and_the_strings_beside_it_stay_strings(text in ".{0,40}") {
-            let tree = json!({ "k": text });
-            let verbatim = Verbatim(tree.to_string().into());
-            let mut ours = Vec::new();
-            write_json(&mut ours, &Beside { before: Wrapper(&text), verbatim, after: &text }).unwrap();
-            let read: serde_json::Value = serde_json::from_slice(&ours).unwrap();
-            prop_assert_eq!(read, json!({ "before": text, "verbatim": tree, "after": text }));
-        }
 
         #[test]
         fn the_output_is_that_of_serde_json(

@@ -22,7 +22,7 @@ use crate::{
             expand_home,
             inherited::{is_inherited, is_proxy},
         },
-        redaction::{Secrets, arguments::secrets_in_args, password_in_url},
+        redaction::{Secrets, arguments::secrets_in_args, names::says_secret, password_in_url},
     },
 };
 
@@ -72,6 +72,9 @@ impl LaunchPlan {
         let given = stdio.env.iter().map(|(name, value)| (name.clone(), value.expose().to_owned()));
         let own = BTreeMap::from_iter(passed.chain(given));
         let mut environment = Environment::inherited(env::vars_os());
+        for (name, value) in env::vars_os().filter(|_| stdio.inherit_env) {
+            name.to_str().inspect(|name| environment.set(name, value));
+        }
         stdio.claude_directories.iter().for_each(|(name, value)| environment.set(name, value));
         own.keys().for_each(|name| environment.remove_proxy(name));
         own.iter().for_each(|(name, value)| environment.set(name, value));
@@ -215,7 +218,14 @@ fn host_cwd() -> PathBuf {
 fn register_secrets(plan: &LaunchPlan, secrets: &Secrets) {
     let is_public = |name, value| is_inherited(name, value) || CLAUDE_DIRECTORIES.contains(&name);
     for (name, value) in plan.environment.iter().filter(|(name, value)| !is_public(*name, *value)) {
-        secrets.keep_named(name, &value.to_string_lossy());
+        // Hiding all that a whole environment holds would make errors unreadable.
+        let is_own = plan.own_variables.iter().any(|own| own == name);
+        let text = value.to_string_lossy();
+        if is_own || says_secret(name) || env::var_os(name).is_none_or(|ours| ours != value) {
+            secrets.keep_named(name, &text);
+        } else if let Some(password) = password_in_url(&text) {
+            secrets.keep(password);
+        }
     }
     for (_, proxy) in plan.environment.iter().filter(|(name, _)| is_proxy(name)) {
         // A proxy is often written without its scheme.

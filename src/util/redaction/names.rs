@@ -16,6 +16,14 @@ pub(super) fn is_secret_name(name: &str) -> bool {
     SECRET_ENDINGS.split(' ').any(|ending| name.ends_with(ending))
 }
 
+/// Whether a variable's name has such a word anywhere, as `SECRET_KEY_BASE` and `GITHUB_PAT` do.
+#[cfg(feature = "stdio")]
+pub(crate) fn says_secret(name: &str) -> bool {
+    let is_secret =
+        |word| is_secret_name(word) || is_among("pat auth credentials cookie dsn", word);
+    is_secret_name(name) || name.split('_').any(is_secret)
+}
+
 /// Whether hiding this value would only make errors unreadable.
 pub(crate) fn is_plain(name: &str, value: &str) -> bool {
     let value = value.trim();

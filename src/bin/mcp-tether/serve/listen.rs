@@ -2,7 +2,7 @@
 
 use std::{
     env,
-    io::Write as _,
+    io::{Read as _, Write as _},
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     sync::Arc,
     time::Duration,
@@ -85,25 +85,39 @@ impl Listener {
         output::ignore_broken_pipe(writeln!(std::io::stdout(), "http://{address}/mcp"))?;
         let (service, slots) =
             (gateway.service(self.access), Arc::new(Semaphore::new(connection_limit())));
+        // Given up to accept a connection when the servers have used up the rest, so that it can be refused.
+        let mut spare = TcpSocket::new_v4().ok();
         loop {
-            match (self.socket.accept().await, slots.clone().try_acquire_owned()) {
-                (Ok((stream, _)), Ok(slot)) => {
+            let stream = match self.socket.accept().await {
+                Ok((stream, _)) => stream,
+                Err(error) => {
+                    warn!("cannot accept a connection: {error}");
+                    if spare.take().is_none() {
+                        sleep(ACCEPT_RETRY).await;
+                    }
+                    continue;
+                }
+            };
+            spare = spare.or_else(|| TcpSocket::new_v4().ok());
+            match slots.clone().try_acquire_owned().ok().filter(|_| spare.is_some()) {
+                Some(slot) => {
                     let service = service.clone();
                     tokio::spawn(async move {
                         serve_connection(stream, service).await;
                         drop(slot);
                     });
                 }
-                (Ok((stream, _)), Err(_)) => {
-                    _ = stream.into_std().and_then(|mut it| it.write(TOO_MANY))
-                }
-                (Err(error), _) => {
-                    warn!("cannot accept a connection: {error}");
-                    sleep(ACCEPT_RETRY).await;
-                }
+                None => refuse(stream),
             }
         }
     }
+}
+
+/// Closing with the request unread would reset the connection, so what has arrived of it is read.
+fn refuse(stream: TcpStream) {
+    let Ok(mut stream) = stream.into_std() else { return };
+    _ = stream.write(TOO_MANY);
+    _ = stream.read(&mut [0; 16 << 10]);
 }
 
 fn access(serve: &Serve, host: &Host, is_loopback: bool) -> Result<Access, Exit> {
@@ -150,19 +164,10 @@ async fn serve_connection(stream: TcpStream, service: GatewayService) {
     _ = timeout(LINGER, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
 }
 
-/// Raises the limit on open files as far as the connections need, and leaves a quarter for the servers.
+/// Leaves a quarter of the open files for the servers.
 #[cfg(unix)]
 fn connection_limit() -> usize {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-
-    /// Also the most that macOS allows.
-    const FILES: u64 = 10_240;
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    if current.is_some_and(|current| current < FILES) {
-        let current = Some(maximum.map_or(FILES, |maximum| maximum.min(FILES)));
-        _ = setrlimit(Resource::Nofile, Rlimit { current, maximum });
-    }
-    let files = getrlimit(Resource::Nofile).current.and_then(|it| usize::try_from(it).ok());
+    let files = super::open_files::limit().and_then(|it| usize::try_from(it).ok());
     files.map_or(MAX_CONNECTIONS, |files| (files / 4 * 3).min(MAX_CONNECTIONS))
 }
 

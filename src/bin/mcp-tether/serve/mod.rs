@@ -3,33 +3,48 @@
 //! It starts a gateway, and gives it stdin and stdout, or the connections that `listen` accepts.
 
 mod listen;
+#[cfg(unix)]
+pub mod open_files;
 
-use std::{convert::Infallible, env};
+use std::{convert::Infallible, env, pin::pin, time::Duration};
 
+use futures_util::future::{FusedFuture as _, FutureExt as _};
 use mcp_tether::{
     Config, Host,
     auth::Answer,
     gateway::{Gateway, GatewayOptions},
 };
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{MissedTickBehavior, interval, timeout};
 use tracing::warn;
 
 use self::listen::Listener;
 use crate::{
     arguments::{Serve, Target},
     exit::Exit,
+    logging::Logger,
     reloader::{Reloader, TICK},
     signals::Signals,
 };
 
 /// Lists, one a line, the configs that the gateways above this process serve.
 const SERVING: &str = "MCP_TETHER_SERVING";
+/// After the servers have stopped, for the last replies to be written.
+const LAST_WRITES: Duration = Duration::from_secs(1);
 
-pub async fn run(serve: Serve, host: Host, signals: &mut Signals) -> Result<(), Exit> {
+pub async fn run(
+    serve: Serve,
+    host: Host,
+    logger: &Logger,
+    signals: &mut Signals,
+) -> Result<(), Exit> {
     let target = &serve.target;
     let reloader = Reloader::new(target);
-    let config = target.load()?;
-    let mut host = marking_children(host, target)?;
+    let config = load(&serve)?;
+    let only = match config.entries() {
+        [entry] if target.source.config.is_none() || target.server.is_some() => Some(entry.name()),
+        _ => None,
+    };
+    let mut host = logger.passing_stderr(adjusting_commands(host, &serve)?, only.is_none());
     let listener = match &serve.listen {
         Some(address) => Some(Listener::bind(address, &serve, &host).await?),
         None => {
@@ -38,41 +53,87 @@ pub async fn run(serve: Serve, host: Host, signals: &mut Signals) -> Result<(), 
         }
     };
     // The one host on stdio has its servers to itself, so they can ask it anything at any time.
-    let mut options = GatewayOptions::new().host(host).isolate(serve.isolate || listener.is_none());
-    if let ([entry], true) =
-        (config.entries(), target.source.config.is_none() || target.server.is_some())
-    {
-        options = options.only(entry.name());
-    }
+    let options = GatewayOptions::new().host(host).isolate(serve.isolate || listener.is_none());
+    let options = only.into_iter().fold(options, GatewayOptions::only);
+    let options = serve.timeout.into_iter().fold(options, GatewayOptions::timeout);
     report_invalid(&config);
     let gateway = Gateway::start_with(config, options)?;
-    let serving = async {
-        match listener {
-            Some(listener) => listener.serve(&gateway).await,
-            None => {
-                let served = gateway.serve(tokio::io::stdin(), tokio::io::stdout()).await;
-                served.map_err(|error| Exit::failed(format!("cannot serve on stdio: {error}")))
+    let mut serving = pin!(
+        async {
+            match listener {
+                Some(listener) => listener.serve(&gateway).await,
+                None => {
+                    let served = gateway.serve(tokio::io::stdin(), tokio::io::stdout()).await;
+                    served.map_err(|error| Exit::failed(format!("cannot serve on stdio: {error}")))
+                }
             }
         }
-    };
+        .fuse()
+    );
     let outcome = tokio::select! {
-        outcome = serving => outcome,
+        outcome = &mut serving => outcome,
         _ = signals.next() => Ok(()),
         never = keep_reloading(reloader, &gateway), if target.source.config.is_some() => match never {},
     };
+    // The hosts are served meanwhile, so that each open request gets its reply.
+    let mut shutdown = pin!(gateway.shutdown());
+    let stopping = async {
+        if !serving.is_terminated() {
+            tokio::select! {
+                _ = &mut serving => {}
+                () = &mut shutdown => return drop(timeout(LAST_WRITES, serving).await),
+            }
+        }
+        shutdown.await;
+    };
     // A second signal skips the servers' grace period: their processes end with ours.
     tokio::select! {
-        () = gateway.shutdown() => {}
+        () = stopping => {}
         _ = signals.next() => {}
     }
     outcome
 }
 
-/// Refuses to serve a config from within itself, and lets the servers' processes do the same.
+/// A command inherits the whole environment: the host has chosen it for this one server.
+fn load(serve: &Serve) -> Result<Config, Exit> {
+    let config = serve.target.load()?;
+    let typed = config.entries().first().filter(|_| serve.target.source.config.is_none());
+    let Some((name, Ok(server))) = typed.map(|it| (it.name(), it.server())) else {
+        return Ok(config);
+    };
+    let server = server.clone().inherit_env(!serve.target.command.is_empty());
+    Ok(Config::new().with_server(serve.name.as_deref().unwrap_or(name), server))
+}
+
+fn adjusting_commands(host: Host, serve: &Serve) -> Result<Host, Exit> {
+    let serving = serving(&serve.target)?;
+    let is_passed_on = |name: &&String| {
+        serve.target.source.env.iter().any(|it| it.split('=').next() == Some(name))
+    };
+    let token = serve
+        .token_env
+        .as_ref()
+        .filter(|it| !serve.target.command.is_empty() && !is_passed_on(it))
+        .cloned();
+    // One server on stdio needs few files.
+    #[cfg(unix)]
+    let with_given_limit = (serve.listen.is_some() || serve.target.source.config.is_some())
+        .then(open_files::raise)
+        .flatten();
+    Ok(host.adjust_command(move |_, command| {
+        command.envs(Some((SERVING, &serving)).filter(|_| !serving.is_empty()));
+        token.iter().for_each(|name| _ = command.env_remove(name));
+        #[cfg(unix)]
+        with_given_limit.iter().for_each(|restore| restore(command));
+    }))
+}
+
+/// Refuses to serve a config from within itself, and gives the value of [`SERVING`] that lets the
+/// servers' processes do the same.
 ///
 /// The variable passes a wrapper that speaks MCP itself. One that clears the environment is caught
 /// by the gateway, in the handshake.
-fn marking_children(host: Host, target: &Target) -> Result<Host, Exit> {
+fn serving(target: &Target) -> Result<String, Exit> {
     let mut serving = env::var(SERVING).unwrap_or_default();
     if let Some(path) = target.source.config.as_ref().and_then(|path| path.canonicalize().ok()) {
         let mark = format!("{path:?} {:?}", target.server);
@@ -84,10 +145,7 @@ fn marking_children(host: Host, target: &Target) -> Result<Host, Exit> {
         }
         serving.extend([&mark, "\n"]);
     }
-    Ok(match serving.is_empty() {
-        true => host,
-        false => host.adjust_command(move |_, command| _ = command.env(SERVING, &serving)),
-    })
+    Ok(serving)
 }
 
 /// A host on stdio runs on the person's own desktop.

@@ -1,27 +1,29 @@
-//! What a host is told: the greeting, and outcomes in the form of its own revision.
+//! What the gateway itself tells a host: the greeting, failures, and outcomes in the form of the
+//! host's own revision.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use serde_json::{json, value::RawValue};
 
 use super::{
-    listener::LISTS,
     members::Members,
-    message::{Outcome, failed},
-    profile::revision_names,
+    message::{Outcome, failed, takes_input},
+    profile::{APPS_EXTENSION, Profile, revision_names},
 };
 use crate::{
     client::{
         error::{Delivery, Error, ErrorKind},
         session::ServerInfo,
     },
-    fleet::Member,
+    policy::FailureKind,
     protocol::{LazyRaw, Revision, RpcError, TASKS_EXTENSION, json, meta_key},
 };
 
 const DELIVERY_KEY: &str = "mcp-tether/delivery";
 /// A code of the handshake revisions.
 const URL_ELICITATION_REQUIRED: i64 = -32042;
+/// The start of the key under which a stateless host is asked for one of that error's elicitations.
+const URL_KEY: &str = "required-url-";
 const CACHEABLE: [&str; 6] = [
     "server/discover",
     "tools/list",
@@ -33,7 +35,7 @@ const CACHEABLE: [&str; 6] = [
 
 /// The result of `initialize` or `server/discover`, from what a server or [`joined`] says.
 pub(super) fn greeting(said: &RawValue, revision: Revision) -> LazyRaw {
-    let mut greeting = Members::read(Some(said)).unwrap_or_default();
+    let mut greeting = Members::of(Some(said.get()));
     let mut meta = greeting.take_object("_meta");
     let info = meta.take(meta_key::SERVER_INFO).or(greeting.take("serverInfo"));
     let info = info.unwrap_or_else(own_info);
@@ -53,13 +55,22 @@ pub(super) fn greeting(said: &RawValue, revision: Revision) -> LazyRaw {
 }
 
 /// What several servers say together. It has every capability, since a later server may have any.
-pub(super) fn joined<'a>(members: impl Iterator<Item = &'a Member>) -> Box<RawValue> {
-    let section = |member: &Member| {
-        let text = member.server_info()?.instructions().filter(|text| !text.trim().is_empty())?;
-        Some(format!("# {}\n\n{text}", member.name()))
+/// Of the extensions, it has the one whose requests the gateway can route.
+pub(super) fn joined<'a>(
+    servers: impl Iterator<Item = (&'a str, Arc<ServerInfo>)>,
+    host: &Profile,
+) -> Box<RawValue> {
+    let section = |(name, info): (&str, Arc<ServerInfo>)| {
+        let text = info.instructions().filter(|text| !text.trim().is_empty())?;
+        Some(format!("# {name}\n\n{text}"))
     };
-    let sections: Vec<_> = members.filter_map(section).collect();
-    let mut said = Members::default();
+    let sections = Vec::from_iter(servers.filter_map(section));
+    let (mut said, mut capabilities) =
+        (Members::default(), Members::of(Some(every_capability().get())));
+    if host.declares(&format!("extensions.{APPS_EXTENSION}")) {
+        capabilities.set("extensions", &json!({ APPS_EXTENSION: {} }));
+    }
+    said.set("capabilities", &capabilities);
     if !sections.is_empty() {
         said.set("instructions", &sections.join("\n\n"));
     }
@@ -76,12 +87,12 @@ fn every_capability() -> Box<RawValue> {
     }))
 }
 
-/// Any list can change when its server restarts or parks, and tasks end at the gateway.
+/// Any list can change when its server restarts, and tasks end at the gateway.
 fn through_the_gateway(capabilities: &RawValue) -> Members {
-    let mut capabilities = Members::read(Some(capabilities)).unwrap_or_default();
-    for list in LISTS {
+    let mut capabilities = Members::of(Some(capabilities.get()));
+    for list in ["tools", "prompts", "resources"] {
         if let Some(offered) = capabilities.take(list).filter(|it| it.get() != "false") {
-            let mut options = Members::read(Some(&offered)).unwrap_or_default();
+            let mut options = Members::of(Some(offered.get()));
             options.set("listChanged", &true);
             capabilities.set(list, &options);
         }
@@ -102,10 +113,7 @@ pub(super) fn failure(method: &str, server: Option<&str>, error: &Error) -> Outc
     }
     let is_lasting = matches!(
         error.kind(),
-        ErrorKind::UnknownTool
-            | ErrorKind::UnknownServer
-            | ErrorKind::InvalidArguments
-            | ErrorKind::Denied
+        ErrorKind::UnknownServer | ErrorKind::InvalidArguments | ErrorKind::Denied
     );
     let advice = match error.delivery() {
         Delivery::NotRun if is_lasting => "The call did not run.",
@@ -130,12 +138,66 @@ fn own_error(error: &Error) -> Option<&RpcError> {
     error.rpc().filter(|_| error.delivery() != Delivery::NotRun)
 }
 
-pub(super) fn resource_not_found(uri: &str) -> RpcError {
-    RpcError::new(
-        RpcError::RESOURCE_NOT_FOUND,
-        "no server lists this resource, or a template for it",
+/// The error without the server's own words, which may be about another host. `None` if it has none.
+pub(super) fn without_output(error: &Error) -> Option<Error> {
+    use FailureKind::*;
+    let what = match error.failure()?.kind() {
+        InvalidSettings | CommandUnusable | DirectoryUnusable | Malware | LoginNeeded => {
+            return None;
+        }
+        Dns | Unreachable | CertificateRejected | CertificateFiles | MessageTooLarge => {
+            return None;
+        }
+        Exited => "the server has exited".into(),
+        Timeout => "the server does not answer".into(),
+        Status(status) => format!("the server has answered with HTTP status {status}"),
+        _ => "the server has failed".into(),
+    };
+    let message =
+        format!("{what}; other hosts use it too, so the details are in the gateway's log");
+    Some(Error::new(error.kind(), message).may_have_run(error.delivery() != Delivery::NotRun))
+}
+
+/// The elicitations in the `data` of an error that requires them.
+pub(super) fn url_elicitations(data: &RawValue) -> Vec<&RawValue> {
+    json::field(data, "elicitations").unwrap_or_default()
+}
+
+/// A handshake server's error -32042, as a stateless host gets it. The host's answer then makes the
+/// call again, which the server has refused and so has not run.
+pub(super) fn as_input_required(method: &str, error: &RpcError, host: &Profile) -> Option<Outcome> {
+    let is_required = error.code() == URL_ELICITATION_REQUIRED && takes_input(method);
+    let required =
+        Some(url_elicitations(error.raw_data()?)).filter(|it| is_required && !it.is_empty())?;
+    if !host.declares("elicitation.url") {
+        let data = json!({ "requiredCapabilities": { "elicitation": { "url": {} } } });
+        return Some(Err(
+            RpcError::new(RpcError::MISSING_CAPABILITY, error.message()).with_data(data)
+        ));
+    }
+    let mut requests = Members::default();
+    for (index, params) in required.into_iter().enumerate() {
+        let mut params = Members::of(Some(params.get()));
+        params.take("elicitationId");
+        let request = json!({ "method": "elicitation/create", "params": params });
+        requests.set(&format!("{URL_KEY}{index}"), &request);
+    }
+    Some(
+        Ok(json::raw(&json!({ "resultType": "input_required", "inputRequests": requests })).into()),
     )
-    .with_data(json!({ "uri": uri }))
+}
+
+/// Takes a host's answers to [`as_input_required`] out of `params`, and refuses the call unless all accept.
+/// `None` if the request continues a call in any other way.
+pub(super) fn after_url_elicitations(params: &mut Members) -> Option<Result<(), Error>> {
+    let responses = Members::read(params.take("inputResponses").as_deref().map(RawValue::get))?;
+    let is_ours = responses.iter().all(|(key, _)| key.starts_with(URL_KEY));
+    let is_accepted = responses.iter().all(|(_, it)| json::field(it, "action") == Some("accept"));
+    let declined = || {
+        Error::new(ErrorKind::Denied, "the person has not opened the page that the server requires")
+    };
+    (is_ours && params.take("requestState").is_none())
+        .then(|| is_accepted.then_some(()).ok_or_else(declined))
 }
 
 /// Adds what the stateless revision requires and a handshake server leaves out.
