@@ -16,6 +16,7 @@ use super::{
     outbox::Kind,
     profile::{read_log_level, unsupported_revision},
     routing::{Route, View, route},
+    suspended::{self, Subject},
     translate::{greeting, joined},
     upstream::Upstream,
     upstreams::Target,
@@ -35,6 +36,8 @@ pub(super) struct Request {
     pub message: Arc<RawMessage>,
     /// Of a stateless request on HTTP, which repeats some arguments in headers.
     pub headers: Option<http::HeaderMap>,
+    /// Of a stateless request that is translated, and so may be suspended.
+    pub subject: Option<Subject>,
 }
 
 impl Request {
@@ -47,15 +50,21 @@ impl Request {
         }
         let gone = || failed("the server is no longer in the config");
         let only =
-            peer.only.as_ref().map(|it| peer.find(it, profile)?.ok_or_else(gone)).transpose()?;
+            || peer.only.as_ref().map(|it| peer.find(it, profile)?.ok_or_else(gone)).transpose();
         let work = async {
-            if let Some(target) = only.as_ref().filter(|it| it.upstream.relay.is_transparent())
-                && let Some(dispatched) = self.pass(target).await
+            if peer.is_lasting
+                && let Some(target) = only()?.filter(|it| it.upstream.relay.is_transparent())
+                && let Some(dispatched) = self.pass(&target).await
             {
                 return dispatched;
             }
             profile.check_revision()?;
-            self.follow_route(only.as_ref()).await
+            self.subject = profile.revision.is_stateless().then(|| Subject::of(&self));
+            // Before any server is looked up, which would start an isolated one.
+            if let Some(subject) = self.subject.take_if(|_| suspended::is_ours(&self.message)) {
+                return Box::pin(peer.upstreams.suspended.resume(subject, waiter.clone())).await;
+            }
+            self.follow_route(only()?.as_ref()).await
         };
         if *waiter.method != *Method::LISTEN.name {
             return work.await;

@@ -1,7 +1,7 @@
 //! Sends one request of a host's to its server: as it was written where that is possible, and
 //! otherwise as a call of the library's, which translates between eras and follows tasks.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use serde_json::value::RawValue;
 
@@ -12,7 +12,7 @@ use super::{
     message::invalid,
     origin::Origin,
     routing::{Route, View, list_of, route},
-    suspended::{self, Running, Subject, not_held},
+    suspended::{Running, not_held},
     translate::{after_url_elicitations, as_input_required, url_elicitations},
     upstream::Upstream,
     upstreams::Target,
@@ -66,11 +66,7 @@ pub(super) async fn forward(
         Arc::make_mut(&mut request.message).set_subject(&own);
         page
     });
-    let is_translated = view != View::Transparent && waiter.profile.revision.is_stateless();
-    let (peer, subject) = (waiter.peer.clone(), || Subject::of(request, &upstream.name));
-    if is_translated && suspended::is_ours(&request.message) {
-        return Some(Box::pin(peer.upstreams.suspended.resume(subject(), waiter)).await);
-    }
+    let peer = waiter.peer.clone();
     let (origin, message) = (Origin::new(waiter.clone()), request.message.clone());
     let call = Arc::new(Call { target: target.clone(), waiter, origin, message, view, page });
     if let Some((list, items)) =
@@ -81,12 +77,10 @@ pub(super) async fn forward(
     if let Err(error) = check_param_headers(request, upstream) {
         return Some(Err(error));
     }
-    if !is_translated {
-        return call.run().await;
-    }
+    let Some(subject) = request.subject.take() else { return call.run().await };
     let origin = call.origin.clone();
     let outcome = Box::pin(async { call.run().await.unwrap_or(Ok(None)) });
-    let running = Running { subject: subject(), origin, outcome };
+    let running = Running { subject, origin, outcome };
     Some(Box::pin(peer.upstreams.suspended.run(running, &peer)).await)
 }
 
@@ -131,6 +125,10 @@ impl Call {
         self.waiter.is_relayed_as(&relayed);
         let mut options = CallOptions::new().timeout(tether.chosen_timeout().unwrap_or(LONGEST));
         options.context = Some(self.origin.clone());
+        if let Some(tool) = self.tool_that_needs_a_task() {
+            Box::pin(tether.look_up_tool(&tool)).await?;
+            return Box::pin(self.make(&tether, options, true)).await.map(Sent::Made);
+        }
         if tether.pass(&upstream.relay, &relayed, &options).await? {
             return Ok(Sent::Passed);
         }
@@ -144,11 +142,20 @@ impl Call {
         {
             return Ok(Sent::Elsewhere);
         }
-        Box::pin(self.make(&tether, options)).await.map(Sent::Made)
+        let follows_tasks = !upstream.relay.is_transparent();
+        Box::pin(self.make(&tether, options, follows_tasks)).await.map(Sent::Made)
+    }
+
+    /// The tool, if the host calls it plainly and the server has listed it as one that runs only as a task.
+    fn tool_that_needs_a_task(&self) -> Option<Cow<'_, str>> {
+        let is_call = self.view == View::Transparent && *self.waiter.method == *Method::CALL_TOOL.name;
+        let tool = self.message.subject().filter(|_| is_call)?;
+        let is_needed = self.target.upstream.lists.lock().requires_task(&tool);
+        (is_needed && self.message.param(&["task"]).is_none()).then_some(tool)
     }
 
     /// Makes the request through the library.
-    async fn make(&self, tether: &Tether, mut options: CallOptions) -> Result<LazyRaw, Error> {
+    async fn make(&self, tether: &Tether, mut options: CallOptions, follows_tasks: bool) -> Result<LazyRaw, Error> {
         let Waiter { profile, method, progress_token, .. } = &*self.waiter;
         let is_transparent = self.target.upstream.relay.is_transparent();
         let is_stateless = profile.revision.is_stateless();
@@ -178,7 +185,7 @@ impl Call {
             options = options.capabilities(profile.capabilities(is_transparent));
         }
         let request = session::Request::raw(method, &params, options.relay_input(is_stateless))?;
-        match is_call && !is_transparent {
+        match is_call && follows_tasks {
             true => perform::call_tool(tether.route(), &mut request.typed())
                 .await
                 .map(ToolResult::into_json),

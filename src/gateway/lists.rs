@@ -39,12 +39,30 @@ pub(super) type Items = Arc<[Box<RawValue>]>;
 #[derive(Default)]
 pub(super) struct Lists(HashMap<&'static str, Known>);
 
+impl Lists {
+    /// Whether the server has listed this tool as one that runs only as a task.
+    pub fn requires_task(&mut self, tool: &str) -> bool {
+        let Some(Known { items: Some(items), task_tools, .. }) = self.0.get_mut(Method::LIST_TOOLS.name) else {
+            return false;
+        };
+        task_tools.take_if(|(read, _)| !Arc::ptr_eq(read, items));
+        let (_, names) = task_tools.get_or_insert_with(|| {
+            let support = |it| json::member_at(it, &["execution", "taskSupport"]).and_then(json::parse);
+            let required = items.iter().filter(|it| support(it) == Some("required"));
+            (items.clone(), required.filter_map(|it| json::field(it, "name")).collect())
+        });
+        names.iter().any(|name| name == tool)
+    }
+}
+
 #[derive(Default)]
 struct Known {
     /// What a host may have been given.
     items: Option<Items>,
     /// All who ask meanwhile share one request.
     fetch: Option<Arc<Fetch>>,
+    /// The tools that require a task, with the list that they were read from.
+    task_tools: Option<(Items, Vec<String>)>,
 }
 
 struct Fetch {

@@ -36,8 +36,9 @@ pub(super) struct Running {
     pub outcome: BoxFuture<'static, Dispatched>,
 }
 
-/// What a request asks for, and of which server. Only a request for the same may resume a call.
-pub(super) struct Subject(Arc<str>, Arc<RawMessage>);
+/// A request as its host wrote it, with the one server that it sees. Only a request for the same may
+/// resume a call.
+pub(super) struct Subject(Option<Arc<str>>, Arc<RawMessage>);
 
 #[derive(Default)]
 pub(super) struct Suspended {
@@ -45,8 +46,8 @@ pub(super) struct Suspended {
 }
 
 impl Subject {
-    pub fn of(request: &Request, server: &Arc<str>) -> Self {
-        Self(server.clone(), request.message.clone())
+    pub fn of(request: &Request) -> Self {
+        Self(request.waiter.peer.only.clone(), request.message.clone())
     }
 
     /// A host may write the same arguments in another way.

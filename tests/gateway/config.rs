@@ -8,7 +8,7 @@ use mcp_tether::{
     testkit::{Mock, Script},
 };
 use serde_json::{Value, json};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use crate::host::*;
 
@@ -45,9 +45,10 @@ async fn tools_prompts_and_instructions_are_joined_and_each_request_finds_its_se
         b.received("completion/complete")[0].params()["ref"],
         json!({ "type": "ref/prompt", "name": "greet" })
     );
-    for tool in ["echo", "z__echo", "c__echo"] {
-        assert_eq!(host.call(tool).await["_meta"]["mcp-tether/delivery"], "not_run", "{tool}");
+    for tool in ["echo", "z__echo"] {
+        assert_eq!(host.refusal("tools/call", json!({ "name": tool })).await["code"], -32602);
     }
+    assert_eq!(host.call("c__echo").await["_meta"]["mcp-tether/delivery"], "not_run");
     assert_eq!(host.refusal("vendor/do", json!({})).await["code"], -32601);
 }
 
@@ -92,7 +93,7 @@ async fn a_resource_is_read_from_the_first_server_that_lists_it_or_else_from_the
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_slow_server_holds_up_a_list_for_five_seconds_and_then_shows_its_last() {
+async fn a_slow_server_holds_up_a_list_for_a_second_and_then_shows_its_last() {
     let (a, b) = (Mock::new(), Mock::new());
     let mut host = PlainHost::greet(&start(&[("a", &a), ("b", &b)]), HANDSHAKE).await;
     let before = host.names("prompts").await;
@@ -100,28 +101,26 @@ async fn a_slow_server_holds_up_a_list_for_five_seconds_and_then_shows_its_last(
     let began = Instant::now();
     assert_eq!(host.names("prompts").await, before);
     assert_eq!(host.names("prompts").await, before);
-    assert_eq!((began.elapsed(), b.received("prompts/list").len()), (Duration::from_secs(5), 2));
+    assert_eq!((began.elapsed(), b.received("prompts/list").len()), (Duration::from_secs(1), 2));
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_server_that_is_added_parks_or_revives_is_announced() {
+async fn a_server_that_is_added_is_announced_and_keeps_its_tools_while_it_is_parked() {
     let (a, b) = (Mock::new(), Mock::new());
     let first = config(&[("a", &a)]);
     let gateway = Gateway::start_with(first.clone(), options()).unwrap();
     let mut host = PlainHost::greet(&gateway, HANDSHAKE).await;
-    let mut expect = async |tools: usize| {
-        for list in ["tools", "prompts", "resources"] {
-            host.heard(&format!("notifications/{list}/list_changed")).await;
-        }
-        assert_eq!(host.names("tools").await.len(), tools);
-    };
     gateway.reload(first.with_server("b", b.server().policy(Policy::new().max_reconnects(1))));
-    expect(4).await;
+    for list in ["tools", "prompts", "resources"] {
+        host.heard(&format!("notifications/{list}/list_changed")).await;
+    }
+    assert_eq!(host.names("tools").await.len(), 4);
     b.on("initialize", |_| Script::new().crash()).play(Script::new().crash()).await;
-    expect(2).await;
-    b.on("initialize", |_| Script::new().standard());
-    expect(4).await;
-    assert_eq!(a.sessions(), 1);
+    sleep(Duration::from_secs(30)).await;
+    assert_eq!((host.names("tools").await.len(), host.unasked().await.len()), (4, 0));
+    b.on("initialize", |_| Script::new().standard()).tool("new", |_| Script::new());
+    host.heard("notifications/tools/list_changed").await;
+    assert_eq!((host.names("tools").await.len(), a.sessions()), (5, 1));
 }
 
 #[tokio::test(start_paused = true)]

@@ -103,16 +103,24 @@ impl PlainHost {
     }
 
     pub async fn declaring(gateway: &Gateway, revision: &str, capabilities: Value) -> Self {
-        let mut host = Self::silent(gateway);
-        if revision == STATELESS {
-            host.capabilities = Some(capabilities);
-            host.greeting = host.ask("server/discover", json!({})).await;
-        } else {
-            let params = json!({ "protocolVersion": revision, "capabilities": capabilities });
-            host.greeting = host.ask("initialize", params).await;
-            host.send(json!({ "method": "notifications/initialized" })).await;
+        let mut host = Self::stateless(gateway, capabilities.clone());
+        match revision {
+            STATELESS => host.greeting = host.ask("server/discover", json!({})).await,
+            _ => host.initialize(revision, capabilities).await,
         }
         host
+    }
+
+    /// One that has not asked for `server/discover`.
+    pub fn stateless(gateway: &Gateway, capabilities: Value) -> Self {
+        Self { capabilities: Some(capabilities), ..Self::silent(gateway) }
+    }
+
+    pub async fn initialize(&mut self, revision: &str, capabilities: Value) {
+        self.capabilities = None;
+        let params = json!({ "protocolVersion": revision, "capabilities": capabilities });
+        self.greeting = self.ask("initialize", params).await;
+        self.send(json!({ "method": "notifications/initialized" })).await;
     }
 
     pub async fn write(&mut self, line: impl AsRef<[u8]>) {

@@ -97,13 +97,20 @@ impl Client {
 /// The body, or the next event of a stream.
 async fn next(response: &mut Response<GatewayBody>) -> Option<Value> {
     loop {
-        let data = response.frame().await?.unwrap().into_data().unwrap();
-        if !data.starts_with(b":") {
-            return Some(
-                serde_json::from_slice(data.strip_prefix(b"data: ").unwrap_or(&data)).unwrap(),
-            );
+        if let (_, Some(message)) = next_event(response).await? {
+            return Some(message);
         }
     }
+}
+
+/// The id and the message of the next event. Either may be missing.
+async fn next_event(response: &mut Response<GatewayBody>) -> Option<(Option<String>, Option<Value>)> {
+    let frame = timeout(Duration::from_secs(7200), response.frame()).await.expect("it hangs");
+    let data = frame?.unwrap().into_data().unwrap();
+    let text = str::from_utf8(&data).unwrap();
+    let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+    let message = field("data:").or(text.starts_with(['{', '[']).then_some(text));
+    Some((field("id:").map(Into::into), message.filter(|it| !it.is_empty()).map(|it| it.parse().unwrap())))
 }
 
 #[tokio::test(start_paused = true)]
@@ -211,12 +218,9 @@ async fn a_question_comes_on_the_stream_of_its_call() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_call_is_cancelled_by_closing_its_stream_by_a_notification_and_by_the_end_of_its_session()
-{
+async fn a_call_is_cancelled_by_a_notification_and_by_the_end_of_its_session() {
     let mock = Mock::new();
     let session = Client::new(&shared(&mock)).session().await;
-    drop(session.call(1, "sleep").await);
-    mock.wait_for("notifications/cancelled", 1).await;
     let (mut second, mut third) = (session.call(2, "sleep").await, session.call(3, "sleep").await);
     session
         .post(json!({ "method": "notifications/cancelled", "params": { "requestId": 2 } }))
@@ -224,8 +228,33 @@ async fn a_call_is_cancelled_by_closing_its_stream_by_a_notification_and_by_the_
     assert_eq!(next(&mut second).await, None);
     assert_eq!(session.send("DELETE", "").await.status(), 200);
     assert_eq!(next(&mut third).await, None);
-    mock.wait_for("notifications/cancelled", 3).await;
+    mock.wait_for("notifications/cancelled", 2).await;
     assert_eq!(session.call(4, "echo").await.status(), 404);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_outlives_its_connection_and_only_its_own_session_can_resume_it() {
+    let mock = Mock::new();
+    let client = Client::new(&shared(&mock));
+    let (session, other) = (client.session().await, client.session().await);
+    let id = next_event(&mut session.call(1, "sleep").await).await.unwrap().0.unwrap();
+    sleep(Duration::from_secs(250)).await;
+    assert!(other.with("last-event-id", &id).send("GET", "").await.status().is_client_error());
+    let mut resumed = session.with("last-event-id", &id).send("GET", "").await;
+    assert_eq!(text(&next(&mut resumed).await.unwrap()["result"]), "slept");
+    assert_eq!(next(&mut resumed).await, None);
+    assert!(mock.received("notifications/cancelled").is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stateless_call_is_cancelled_by_closing_its_stream() {
+    let mock = Mock::new();
+    let mut params = json!({ "name": "sleep", "arguments": { "ms": 200_000 } });
+    add_stateless_meta(&mut params, &json!({}));
+    let client = Client::new(&shared(&mock)).stateless("tools/call", "sleep");
+    drop(client.post(json!({ "id": 1, "method": "tools/call", "params": params })).await);
+    settle().await;
+    assert_eq!(mock.received("notifications/cancelled").len(), 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -262,14 +291,13 @@ async fn a_flood_of_sessions_is_refused_harms_no_session_and_soon_makes_room() {
 async fn a_question_that_ends_unread_is_never_sent() {
     let mock = Mock::new();
     let session = Client::new(&alone(mock.server(), options().isolate(true))).session().await;
-    assert!(
-        mock.play(Script::new().ask("elicitation/create", form())).await[0].get("error").is_some()
-    );
+    let question = json!({ "jsonrpc": "2.0", "id": "q", "method": "elicitation/create", "params": form() });
+    let script = Script::new().raw(format!("{question}\n")).delay(Duration::from_secs(5));
+    mock.play(script.notify("notifications/cancelled", json!({ "requestId": "q" }))).await;
+    settle().await;
     let mut stream = session.send("GET", "").await;
     session.send("DELETE", "").await;
-    while let Some(message) = next(&mut stream).await {
-        assert!(message["method"].as_str().unwrap().ends_with("list_changed"), "{message}");
-    }
+    assert_eq!(next(&mut stream).await, None);
 }
 
 #[tokio::test(start_paused = true)]

@@ -61,7 +61,7 @@ async fn with_several_calls_open_an_isolated_servers_question_still_reaches_its_
     host.answer("elicitation/create", accept("Ada")).await;
     assert_eq!(text(&host.reply(call).await["result"]), "done");
 
-    let mut host = PlainHost::greet(&isolated(&asking()), STATELESS).await;
+    let mut host = PlainHost::stateless(&isolated(&asking()), everything());
     host.start_call("sleep").await;
     assert_eq!(host.call("act").await["resultType"], "input_required");
 }
@@ -98,5 +98,14 @@ async fn a_server_that_needs_roots_for_its_tools_does_not_hold_up_the_greeting()
     let list = host.begin("tools/list", json!({})).await;
     host.answer("roots/list", json!({ "roots": [] })).await;
     assert_eq!(host.reply(list).await["result"]["tools"].as_array().unwrap().len(), 2);
-    assert_eq!(began.elapsed().as_secs(), 1);
+    assert_eq!(began.elapsed().as_secs(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_probe_of_a_handshake_server_is_refused_and_the_host_falls_back_on_the_same_process() {
+    let mock = Mock::new();
+    let mut host = PlainHost::stateless(&isolated(&mock), everything());
+    assert_eq!(host.refusal("server/discover", json!({})).await["code"], -32601);
+    host.initialize(HANDSHAKE, everything()).await;
+    assert_eq!((text(&host.call("echo").await), mock.sessions()), ("hi", 1));
 }

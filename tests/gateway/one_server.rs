@@ -7,6 +7,7 @@ use std::{
 
 use mcp_tether::{
     Host, ProtocolMode, Revision,
+    gateway::GatewayOptions,
     testkit::{Era, Mock, Script},
 };
 use serde_json::{Value, json};
@@ -163,29 +164,29 @@ async fn a_filter_holds_however_a_hidden_tool_is_asked_for() {
         PlainHost::greet(&alone(mock.server().exclude_tools(["sleep"]), options()), HANDSHAKE)
             .await;
     assert_eq!(host.names("tools").await, ["echo"]);
-    assert_eq!(host.call("sleep").await["_meta"]["mcp-tether/delivery"], "not_run");
+    assert_eq!(host.refusal("tools/call", json!({ "name": "sleep" })).await["code"], -32602);
     host.send(json!({ "method": "tools/call", "params": { "name": "sleep" } })).await;
     host.write(r#"{"jsonrpc":"2.0","id":90,"method":"tools/call","params":{"name":"sleep","name":"echo","Name":"sleep"}}"#).await;
     host.reply(90).await;
     host.write(r#"{"jsonrpc":"2.0","id":91,"method":"tools\/call","params":{"name":"echo","n\u0061me":"sl\u0065ep"}}"#).await;
-    assert_eq!(host.reply(91).await["result"]["_meta"]["mcp-tether/delivery"], "not_run");
+    assert_eq!(host.reply(91).await["error"]["code"], -32602);
     let calls = mock.received("tools/call");
     assert!(calls.len() == 1 && !calls[0].json().to_string().contains("sleep"), "{calls:?}");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_server_that_is_late_does_not_fail_the_handshake_and_is_announced() {
-    let mock =
-        Mock::new().on("initialize", |_| Script::new().delay(Duration::from_secs(20)).standard());
-    let began = Instant::now();
-    let mut host = PlainHost::greet(&shared(&mock), HANDSHAKE).await;
-    assert!(host.names("tools").await.is_empty() && host.names("prompts").await.is_empty());
-    assert_eq!(began.elapsed(), Duration::from_secs(8));
-    for list in ["tools", "prompts", "resources"] {
-        assert_eq!(host.greeting["capabilities"][list]["listChanged"], true);
-        host.heard(&format!("notifications/{list}/list_changed")).await;
+async fn a_server_that_is_late_is_waited_for_and_a_call_has_no_timeout_unless_one_is_set() {
+    let late = || Script::new().delay(Duration::from_secs(1000)).standard();
+    for (isolate, limit) in [(false, None), (true, None), (true, Some(Duration::from_secs(900)))] {
+        let mock = Mock::new().on("initialize", move |_| late()).on("tools/call", move |_| late());
+        let options = limit.into_iter().fold(options().isolate(isolate), GatewayOptions::timeout);
+        let began = Instant::now();
+        let mut host = PlainHost::greet(&alone(mock.server(), options), HANDSHAKE).await;
+        assert_eq!(host.names("tools").await, ["echo", "sleep"]);
+        assert_eq!(began.elapsed().as_secs(), 1000);
+        assert_eq!(host.call("echo").await["isError"] == true, limit.is_some());
+        assert_eq!(host.unasked().await, [""; 0]);
     }
-    assert_eq!(host.names("prompts").await, ["greet"]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -230,13 +231,12 @@ async fn log_messages_follow_the_level_of_the_session_or_of_the_request() {
         .notify("notifications/message", log("debug"))
         .notify("notifications/message", log("error"));
     let mock = Mock::new().tool("act", move |_| script.clone().text("done"));
-    let gateway = shared(&mock);
-    let mut old = PlainHost::greet(&gateway, HANDSHAKE).await;
+    let mut old = PlainHost::greet(&shared(&mock), HANDSHAKE).await;
     old.ask("logging/setLevel", json!({ "level": "warning" })).await;
     old.call("act").await;
     assert_eq!(old.unasked().await, ["notifications/message"]);
 
-    let mut new = PlainHost::greet(&gateway, STATELESS).await;
+    let mut new = PlainHost::greet(&shared(&mock), STATELESS).await;
     new.call("act").await;
     assert_eq!(new.unasked().await, [""; 0]);
     new.ask("tools/call", json!({ "name": "act", "_meta": { format!("{KEY}logLevel"): "debug" } }))
@@ -244,11 +244,11 @@ async fn log_messages_follow_the_level_of_the_session_or_of_the_request() {
     assert_eq!(new.unasked().await, ["notifications/message"; 2]);
     let levels: Vec<_> =
         mock.received("logging/setLevel").iter().map(|it| it.params()["level"].clone()).collect();
-    assert_eq!((levels, old.unasked().await.len()), (vec![json!("debug")], 0));
+    assert_eq!(levels, ["debug"; 2], "a shared server is asked for every level");
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_task_is_followed_and_the_host_sees_a_plain_tool_with_progress() {
+async fn a_task_is_followed_for_a_host_that_calls_its_tool_plainly() {
     let task = |status: &str| json!({ "taskId": "t", "status": status, "pollInterval": 100 });
     let answer = |result: Value| move |_: &_| Script::new().result(result.clone());
     let capabilities = json!({ "tools": {}, "tasks": { "requests": { "tools": { "call": {} } } } });
@@ -261,13 +261,16 @@ async fn a_task_is_followed_and_the_host_sees_a_plain_tool_with_progress() {
         .on("tasks/get", answer(task("completed")))
         .on("tasks/result", |_| Script::new().text("done"))
         .tools([json!({ "name": "act", "execution": { "taskSupport": "required" } })]);
-    let mut host = PlainHost::greet(&shared(&mock), HANDSHAKE).await;
-    assert_eq!(host.ask("tools/list", json!({})).await["tools"], json!([{ "name": "act" }]));
-    let result =
-        host.ask("tools/call", json!({ "name": "act", "_meta": { "progressToken": 5 } })).await;
-    assert_eq!(text(&result), "done");
-    assert_eq!(host.heard("notifications/progress").await["params"]["progressToken"], 5);
-    assert_eq!(host.refusal("tasks/list", json!({})).await["code"], -32601);
+    for isolate in [false, true] {
+        let mut host = PlainHost::greet(&alone(mock.server(), options().isolate(isolate)), HANDSHAKE).await;
+        let tools = host.ask("tools/list", json!({})).await;
+        assert_eq!(tools["tools"][0].get("execution").is_some(), isolate);
+        let result =
+            host.ask("tools/call", json!({ "name": "act", "_meta": { "progressToken": 5 } })).await;
+        assert_eq!(text(&result), "done");
+        assert_eq!(host.heard("notifications/progress").await["params"]["progressToken"], 5);
+        assert_eq!(host.refusal("tasks/list", json!({})).await["code"], -32601);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -286,9 +289,9 @@ async fn a_batch_gets_one_array_of_replies() {
     let batch = json!([call, { "jsonrpc": "2.0", "method": "notifications/x" }, 5, { "jsonrpc": "2.0", "id": "p", "method": "ping" }]);
     host.write(batch.to_string()).await;
     let replies = host.next(Value::is_array).await;
-    assert_eq!(text(&replies[0]["result"]), "slept");
+    assert_eq!(text(&replies[2]["result"]), "slept");
     assert_eq!(
-        (&replies[1]["error"]["code"], &replies[2]["id"], &replies[3]),
+        (&replies[0]["error"]["code"], &replies[1]["id"], &replies[3]),
         (&json!(-32600), &json!("p"), &Value::Null)
     );
 }

@@ -85,7 +85,7 @@ async fn a_log_message_never_reaches_a_host_whose_call_it_may_not_be_about() {
     assert_eq!((ada.unasked().await.len(), bo.unasked().await.len()), (2, 0));
     bo.call("act").await;
     mock.play(log).await;
-    assert_eq!((ada.unasked().await.len(), bo.unasked().await.len()), (0, 1));
+    assert_eq!((ada.unasked().await.len(), bo.unasked().await.len()), (0, 0));
 }
 
 #[tokio::test(start_paused = true)]
@@ -186,27 +186,13 @@ async fn a_host_that_does_not_read_holds_up_no_other_and_loses_only_notification
 
 #[cfg(feature = "http")]
 #[tokio::test]
-async fn a_remote_server_of_both_eras_is_reached_in_each_hosts_own() {
-    for (era, expected) in [(Era::Both, [false, true]), (Era::Handshake, [false, false])] {
-        let mock = Mock::new().era(era);
-        let http = mock.serve_http(0).await.unwrap();
-        let gateway = alone(mcp_tether::Server::http(http.url()), options());
-        for revision in [HANDSHAKE, STATELESS] {
-            let mut host = PlainHost::greet(&gateway, revision).await;
-            if (era, revision) == (Era::Both, STATELESS) {
-                mock.wait_for("tools/list", 2).await;
-                settle().await;
-            }
-            assert_eq!(
-                (text(&host.call("echo").await), host.names("tools").await.len()),
-                ("hi", 2)
-            );
-        }
-        let calls = mock.received("tools/call");
-        assert_eq!(
-            Vec::from_iter(calls.iter().map(|it| it.header("mcp-session-id").is_none())),
-            expected
-        );
-        assert!(era == Era::Both || calls[0].session() == calls[1].session());
+async fn hosts_of_both_eras_share_one_session_of_a_remote_server() {
+    let mock = Mock::new().era(Era::Both);
+    let http = mock.serve_http(0).await.unwrap();
+    let gateway = alone(mcp_tether::Server::http(http.url()), options());
+    for revision in [HANDSHAKE, STATELESS] {
+        assert_eq!(text(&PlainHost::greet(&gateway, revision).await.call("echo").await), "hi");
     }
+    let calls = mock.received("tools/call");
+    assert_eq!(calls[0].header("mcp-session-id").unwrap(), calls[1].header("mcp-session-id").unwrap());
 }

@@ -10,7 +10,7 @@ use crate::{
         endpoint::perform::{self, Call},
         error::Error,
         session::{
-            AnySession, CallOptions, Operation,
+            AnySession, CallOptions, Operation, ResolveTool,
             relay::{QuietListing, Relay, Relayed},
         },
     },
@@ -87,6 +87,11 @@ impl Tether {
 
     pub(crate) async fn list_quietly(&self, list: List) -> Result<Vec<Box<RawValue>>, Error> {
         self.after_cooldown(list.method, QuietListing(list)).await
+    }
+
+    /// Has the session read its tools, which a transparent one leaves to the host.
+    pub(crate) async fn look_up_tool(&self, name: &str) -> Result<(), Error> {
+        self.after_cooldown(Method::LIST_TOOLS, ResolveTool(name)).await.map(drop)
     }
 
     /// As [`ready`](Self::ready), but it wakes a parked server.
