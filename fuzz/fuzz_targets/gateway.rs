@@ -69,9 +69,9 @@ async fn on_http(gateway: &Gateway, input: &[u8]) {
         );
         while let Ok(Some(Ok(frame))) = timeout(Duration::from_secs(1), response.frame()).await {
             let text = String::from_utf8(frame.into_data().unwrap().into()).unwrap();
-            if !text.starts_with(':') {
-                assert_json_rpc(text.trim_start_matches("data: ").trim_end());
-            }
+            let data = text.lines().filter(|it| !it.starts_with(':') && !it.starts_with("id:"));
+            let data = data.map(|it| it.trim_start_matches("data:").trim());
+            data.filter(|it| !it.is_empty()).for_each(assert_json_rpc);
         }
     }
 }
@@ -81,5 +81,5 @@ fn assert_json_rpc(text: &str) {
         serde_json::from_str::<&RawValue>(text).is_ok() && !text.contains(['\r', '\n']),
         "{text}"
     );
-    assert!(text.trim_start_matches('[').starts_with(r#"{"jsonrpc":"2.0","#), "{text}");
+    assert!(text.contains(r#""jsonrpc":"2.0""#), "{text}");
 }

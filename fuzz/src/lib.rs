@@ -2,6 +2,8 @@
 
 #[path = "../../tests/states/contract.rs"]
 pub mod contract;
+#[path = "../../tests/gateway/conversation.rs"]
+pub mod conversation;
 #[path = "../../tests/tether/hostile.rs"]
 pub mod hostile;
 #[path = "../../tests/states/kinds.rs"]

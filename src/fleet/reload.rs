@@ -54,7 +54,7 @@ mod tests {
     /// An edit of one key, and what that alone requires.
     type Edit = (fn(Server) -> Server, Change);
 
-    const EDITS: [Edit; 24] = [
+    const EDITS: [Edit; 25] = [
         (|it| it.timeout(WAIT), Change::Apply),
         (|it| it.connect_timeout(WAIT), Change::Apply),
         (|it| it.keepalive_timeout(WAIT), Change::Replace),
@@ -71,6 +71,7 @@ mod tests {
         (|it| it.secret("a secret"), Change::Apply),
         (|it| it.arg("--verbose"), Change::Replace),
         (|it| it.env("A", "1"), Change::Replace),
+        (|it| it.inherit_env(true), Change::Replace),
         (|it| it.cwd("/"), Change::Replace),
         (|it| it.end_detached(true), Change::Replace),
         (|it| it.malware_check(false), Change::Replace),

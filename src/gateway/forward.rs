@@ -148,14 +148,20 @@ impl Call {
 
     /// The tool, if the host calls it plainly and the server has listed it as one that runs only as a task.
     fn tool_that_needs_a_task(&self) -> Option<Cow<'_, str>> {
-        let is_call = self.view == View::Transparent && *self.waiter.method == *Method::CALL_TOOL.name;
+        let is_call =
+            self.view == View::Transparent && *self.waiter.method == *Method::CALL_TOOL.name;
         let tool = self.message.subject().filter(|_| is_call)?;
         let is_needed = self.target.upstream.lists.lock().requires_task(&tool);
         (is_needed && self.message.param(&["task"]).is_none()).then_some(tool)
     }
 
     /// Makes the request through the library.
-    async fn make(&self, tether: &Tether, mut options: CallOptions, follows_tasks: bool) -> Result<LazyRaw, Error> {
+    async fn make(
+        &self,
+        tether: &Tether,
+        mut options: CallOptions,
+        follows_tasks: bool,
+    ) -> Result<LazyRaw, Error> {
         let Waiter { profile, method, progress_token, .. } = &*self.waiter;
         let is_transparent = self.target.upstream.relay.is_transparent();
         let is_stateless = profile.revision.is_stateless();

@@ -42,12 +42,15 @@ pub(super) struct Lists(HashMap<&'static str, Known>);
 impl Lists {
     /// Whether the server has listed this tool as one that runs only as a task.
     pub fn requires_task(&mut self, tool: &str) -> bool {
-        let Some(Known { items: Some(items), task_tools, .. }) = self.0.get_mut(Method::LIST_TOOLS.name) else {
+        let Some(Known { items: Some(items), task_tools, .. }) =
+            self.0.get_mut(Method::LIST_TOOLS.name)
+        else {
             return false;
         };
         task_tools.take_if(|(read, _)| !Arc::ptr_eq(read, items));
         let (_, names) = task_tools.get_or_insert_with(|| {
-            let support = |it| json::member_at(it, &["execution", "taskSupport"]).and_then(json::parse);
+            let support =
+                |it| json::member_at(it, &["execution", "taskSupport"]).and_then(json::parse);
             let required = items.iter().filter(|it| support(it) == Some("required"));
             (items.clone(), required.filter_map(|it| json::field(it, "name")).collect())
         });

@@ -131,7 +131,10 @@ impl Peer {
             Action::Nothing => {}
             Action::Reply(id, outcome) => replies.send_short(id.as_deref(), &outcome),
             Action::Dispatch(waiter, message) => {
-                self.begin(Request { waiter, message: message.into(), headers, subject: None }, open);
+                self.begin(
+                    Request { waiter, message: message.into(), headers, subject: None },
+                    open,
+                );
             }
             Action::Cancel(waiter, notification) => waiter.cancel(Some(notification)),
             Action::Respond(answer, response) => answer(response),

@@ -41,6 +41,78 @@ async fn a_host_on_stdio_outlives_its_servers_crash_and_its_end_is_a_success() {
     assert!(gateway.close().await.success());
 }
 
+async fn stderr_of(mut gateway: RunningCommand) -> String {
+    gateway.close().await;
+    let mut said = String::new();
+    with_timeout(gateway.child.stderr.take().unwrap().read_to_string(&mut said)).await.unwrap();
+    said
+}
+
+#[tokio::test]
+async fn a_command_gets_the_whole_environment_and_an_entry_does_not() {
+    let home = TestHome::with_child();
+    for (target, expected) in
+        [(&["--", SERVER][..], "hunter2hunter2"), (&["--config", "mcp.json", "s"], "")]
+    {
+        let mut command = home.command(&[&["serve"], target].concat());
+        let mut gateway = RunningCommand::of(command.env("API_TOKEN", "hunter2hunter2"));
+        ask(&mut gateway, "initialize", json!({ "protocolVersion": "2025-11-25" })).await;
+        assert_eq!(
+            text(&call(&mut gateway, "env", json!({ "name": "API_TOKEN" })).await),
+            expected
+        );
+        let crash =
+            call(&mut gateway, "exit", json!({ "stderr": format!("bad token {expected}") })).await;
+        assert!(text(&crash).contains("bad token") && !text(&crash).contains("hunter2"), "{crash}");
+    }
+}
+
+#[tokio::test]
+async fn the_servers_stderr_goes_on_and_its_name_and_timeout_are_the_flags() {
+    let home = TestHome::with(json!({}));
+    let flags = ["--name", "files", "--timeout", "1s", "--", SERVER, "--stderr", "index is old"];
+    let mut gateway = on_stdio(&home, &flags).await;
+    let late = call(&mut gateway, "sleep", json!({ "ms": 600_000 })).await;
+    assert!(text(&late).contains("files") && text(&late).contains("timed out"), "{late}");
+    assert!(stderr_of(gateway).await.lines().any(|line| line == "index is old"));
+}
+
+#[tokio::test]
+async fn a_server_that_cannot_start_fails_the_hosts_first_request() {
+    let home = TestHome::with(json!({}));
+    let mut gateway = home.start(&["serve", "--", "no-such-program"]);
+    let reply = ask(&mut gateway, "initialize", json!({ "protocolVersion": "2025-11-25" })).await;
+    assert!(reply["error"]["message"].as_str().unwrap().contains("no-such-program"), "{reply}");
+    assert!(stderr_of(gateway).await.contains("no-such-program"));
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn sigterm_gives_each_open_call_its_verdict() {
+    let home = TestHome::with_child();
+    let mut gateway = on_stdio(&home, &["--config", "mcp.json", "s"]).await;
+    let params = json!({ "name": "sleep", "arguments": { "ms": 600_000 } });
+    gateway
+        .send(json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params }))
+        .await;
+    call(&mut gateway, "pid", json!({})).await;
+    gateway.signal(rustix::process::Signal::TERM);
+    assert_eq!(gateway.until("id", 1).await["result"]["_meta"]["mcp-tether/delivery"], "unknown");
+}
+
+#[tokio::test]
+async fn a_crash_report_quotes_the_servers_output_only_to_its_one_user() {
+    let home = TestHome::with_child();
+    let mut gateway = home.start(&["serve", "--listen", "127.0.0.1:0", "--no-auth", "--", SERVER]);
+    let url = gateway.line().await.unwrap();
+    for is_first in [true, false] {
+        let host = with_timeout(Tether::connect(Server::http(&url))).await.unwrap();
+        let report =
+            host.call_tool("exit", json!({ "stderr": "ada's file" })).await.unwrap().text();
+        assert_eq!(report.contains("ada's file"), is_first, "{report}");
+    }
+}
+
 #[tokio::test]
 async fn saving_the_config_adds_a_server_and_a_broken_save_changes_nothing() {
     let home = TestHome::with_child();
@@ -49,7 +121,7 @@ async fn saving_the_config_adds_a_server_and_a_broken_save_changes_nothing() {
     home.write("mcp.json", "{");
     tokio::time::sleep(std::time::Duration::from_secs(1)).await;
     home.configure(json!({ "s": child(&["--journal", "journal"]), "t": child(&[]) }));
-    while call(&mut gateway, "t__pid", json!({})).await["result"]["isError"] == true {
+    while call(&mut gateway, "t__pid", json!({})).await.get("error").is_some() {
         gateway.until("method", "notifications/tools/list_changed").await;
     }
     assert_eq!(text(&call(&mut gateway, "s__pid", json!({})).await), text(&pid));

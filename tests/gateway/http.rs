@@ -104,13 +104,18 @@ async fn next(response: &mut Response<GatewayBody>) -> Option<Value> {
 }
 
 /// The id and the message of the next event. Either may be missing.
-async fn next_event(response: &mut Response<GatewayBody>) -> Option<(Option<String>, Option<Value>)> {
+async fn next_event(
+    response: &mut Response<GatewayBody>,
+) -> Option<(Option<String>, Option<Value>)> {
     let frame = timeout(Duration::from_secs(7200), response.frame()).await.expect("it hangs");
     let data = frame?.unwrap().into_data().unwrap();
     let text = str::from_utf8(&data).unwrap();
     let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
     let message = field("data:").or(text.starts_with(['{', '[']).then_some(text));
-    Some((field("id:").map(Into::into), message.filter(|it| !it.is_empty()).map(|it| it.parse().unwrap())))
+    Some((
+        field("id:").map(Into::into),
+        message.filter(|it| !it.is_empty()).map(|it| it.parse().unwrap()),
+    ))
 }
 
 #[tokio::test(start_paused = true)]
@@ -291,7 +296,8 @@ async fn a_flood_of_sessions_is_refused_harms_no_session_and_soon_makes_room() {
 async fn a_question_that_ends_unread_is_never_sent() {
     let mock = Mock::new();
     let session = Client::new(&alone(mock.server(), options().isolate(true))).session().await;
-    let question = json!({ "jsonrpc": "2.0", "id": "q", "method": "elicitation/create", "params": form() });
+    let question =
+        json!({ "jsonrpc": "2.0", "id": "q", "method": "elicitation/create", "params": form() });
     let script = Script::new().raw(format!("{question}\n")).delay(Duration::from_secs(5));
     mock.play(script.notify("notifications/cancelled", json!({ "requestId": "q" }))).await;
     settle().await;

@@ -4,9 +4,11 @@
 
 mod bad_input;
 mod config;
+mod conversation;
 mod host;
 mod http;
 mod isolation;
 mod one_server;
+mod properties;
 mod questions;
 mod sharing;

@@ -176,14 +176,17 @@ async fn a_filter_holds_however_a_hidden_tool_is_asked_for() {
 
 #[tokio::test(start_paused = true)]
 async fn a_server_that_is_late_is_waited_for_and_a_call_has_no_timeout_unless_one_is_set() {
-    let late = || Script::new().delay(Duration::from_secs(1000)).standard();
+    let late = |seconds| Script::new().delay(Duration::from_secs(seconds)).standard();
     for (isolate, limit) in [(false, None), (true, None), (true, Some(Duration::from_secs(900)))] {
-        let mock = Mock::new().on("initialize", move |_| late()).on("tools/call", move |_| late());
+        let start = if isolate { 1000 } else { 20 };
+        let mock = Mock::new()
+            .on("initialize", move |_| late(start))
+            .on("tools/call", move |_| late(1000));
         let options = limit.into_iter().fold(options().isolate(isolate), GatewayOptions::timeout);
         let began = Instant::now();
         let mut host = PlainHost::greet(&alone(mock.server(), options), HANDSHAKE).await;
         assert_eq!(host.names("tools").await, ["echo", "sleep"]);
-        assert_eq!(began.elapsed().as_secs(), 1000);
+        assert_eq!(began.elapsed().as_secs(), start);
         assert_eq!(host.call("echo").await["isError"] == true, limit.is_some());
         assert_eq!(host.unasked().await, [""; 0]);
     }
@@ -262,7 +265,8 @@ async fn a_task_is_followed_for_a_host_that_calls_its_tool_plainly() {
         .on("tasks/result", |_| Script::new().text("done"))
         .tools([json!({ "name": "act", "execution": { "taskSupport": "required" } })]);
     for isolate in [false, true] {
-        let mut host = PlainHost::greet(&alone(mock.server(), options().isolate(isolate)), HANDSHAKE).await;
+        let mut host =
+            PlainHost::greet(&alone(mock.server(), options().isolate(isolate)), HANDSHAKE).await;
         let tools = host.ask("tools/list", json!({})).await;
         assert_eq!(tools["tools"][0].get("execution").is_some(), isolate);
         let result =

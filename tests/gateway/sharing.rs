@@ -173,7 +173,7 @@ async fn a_listening_stream_gets_what_it_asked_for_under_its_own_id_and_ends_gra
 #[tokio::test(start_paused = true)]
 async fn a_host_that_does_not_read_holds_up_no_other_and_loses_only_notifications() {
     let log = json!({ "level": "info", "data": "x".repeat(1 << 20) });
-    let flood = (0..12)
+    let flood = (0..60)
         .fold(Script::new(), |script, _| script.notify("notifications/message", log.clone()));
     let mock = Mock::new().tool("act", move |_| flood.clone().text("done"));
     let (mut stuck, mut bo) = two(&shared(&mock)).await;
@@ -181,7 +181,7 @@ async fn a_host_that_does_not_read_holds_up_no_other_and_loses_only_notification
     settle().await;
     assert_eq!(text(&bo.call("echo").await), "hi");
     assert_eq!(text(&stuck.reply(call).await["result"]), "done");
-    assert!((4..=6).contains(&stuck.unasked().await.len()));
+    assert!((30..50).contains(&stuck.unasked().await.len()));
 }
 
 #[cfg(feature = "http")]
@@ -194,5 +194,8 @@ async fn hosts_of_both_eras_share_one_session_of_a_remote_server() {
         assert_eq!(text(&PlainHost::greet(&gateway, revision).await.call("echo").await), "hi");
     }
     let calls = mock.received("tools/call");
-    assert_eq!(calls[0].header("mcp-session-id").unwrap(), calls[1].header("mcp-session-id").unwrap());
+    assert_eq!(
+        calls[0].header("mcp-session-id").unwrap(),
+        calls[1].header("mcp-session-id").unwrap()
+    );
 }

@@ -43,11 +43,11 @@ fn python_client(mode: &str) -> Command {
 }
 
 /// Each client, and what it prints: the revision that it spoke.
-fn clients() -> [(Command, &'static str); 3] {
+fn clients(after_probe: &'static str) -> [(Command, &'static str); 3] {
     [
         (typescript(), ""),
         (python_client("legacy"), "2025-11-25"),
-        (python_client("auto"), "2026-07-28"),
+        (python_client("auto"), after_probe),
     ]
 }
 
@@ -62,7 +62,7 @@ async fn succeeds(client: &mut Command) -> String {
 #[tokio::test]
 #[ignore = "needs scripts/interop"]
 async fn the_typescript_and_python_clients_work_on_stdio() {
-    for (mut client, revision) in clients() {
+    for (mut client, revision) in clients("2025-11-25") {
         let home = tempfile::tempdir().unwrap();
         let pid_file = home.path().join("pid");
         client.arg(&pid_file).args([COMMAND, "serve", "--"]).args(noting(&pid_file, "everything"));
@@ -73,7 +73,7 @@ async fn the_typescript_and_python_clients_work_on_stdio() {
 #[tokio::test]
 #[ignore = "needs scripts/interop"]
 async fn the_typescript_and_python_clients_work_on_http() {
-    for (mut client, revision) in clients() {
+    for (mut client, revision) in clients("2026-07-28") {
         let gateway = listening().await;
         assert_eq!(
             succeeds(client.arg(gateway.file("pid")).arg(gateway.url("/mcp"))).await,

@@ -17,6 +17,10 @@ type Dialogs = mpsc::Receiver<(Option<&'static str>, Cancellation)>;
 fn host(seconds: u64) -> (Host, Dialogs) {
     let (sender, dialogs) = mpsc::channel();
     let host = Host::default().on_elicitation(move |request: ServerRequest| {
+        assert_eq!(
+            request.certain_context::<&str>().is_some(),
+            request.params()["is_input"] == true
+        );
         sender.send((request.context().copied(), request.cancellation())).unwrap();
         crate::handlers::accept_after(seconds)
     });
@@ -60,7 +64,7 @@ async fn dropping_the_call_cancels_its_dialog_and_answers_the_server() {
 
 #[tokio::test(start_paused = true)]
 async fn a_dialog_pauses_the_timeout_of_its_own_call_alone() {
-    let input = json!({ "resultType": "input_required", "inputRequests": { "q": { "method": "elicitation/create", "params": {} } } });
+    let input = json!({ "resultType": "input_required", "inputRequests": { "q": { "method": "elicitation/create", "params": { "is_input": true } } } });
     let stateless = mock().era(Era::Stateless).tool("ask", move |call| {
         match call.params().get("inputResponses") {
             None => Script::new().result(input.clone()),
@@ -95,7 +99,7 @@ async fn a_question_on_a_calls_own_http_stream_is_certain_among_many() {
     let (sender, pairs) = mpsc::channel();
     let host = Host::default().without_state_dir().on_elicitation(move |request: ServerRequest| {
         sender
-            .send((request.params()["caller"].as_u64(), request.context::<u64>().copied()))
+            .send((request.params()["caller"].as_u64(), request.certain_context::<u64>().copied()))
             .unwrap();
         crate::handlers::accept_after(0)
     });
