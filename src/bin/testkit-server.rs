@@ -28,7 +28,7 @@ Flags take effect in the order given:
 
 Tools: echo {message}, sleep {ms}, freeze {ms}, exit {code, stderr, reply}, close_stdout,
 big {bytes}, flood {bytes, stream, newline}, junk {text}, stderr {text}, pid, env {name}, cwd,
-args, grandchild";
+args, grandchild, gossip {message}";
 
 /// How long "for ever" lasts: past the end of any test, yet a failed one leaves nothing for good.
 const LINGER: Duration = Duration::from_secs(300);
@@ -100,6 +100,7 @@ fn with_tools(mock: &Mock) -> Mock {
         })
         .tool("big", |call| Script::new().text("x".repeat(size(call))))
         .tool("flood", flood)
+        .tool("gossip", gossip)
         .tool("junk", |call| Script::new().raw(format!("{}\n", text(call))).text("printed"))
         .tool("stderr", |call| report(writeln!(io::stderr(), "{}", text(call)).map(|()| "printed")))
         .tool("pid", |_| Script::new().text(process::id().to_string()))
@@ -135,6 +136,18 @@ fn exit(call: &Received) -> Script {
         println!("{}", json!({ "jsonrpc": "2.0", "id": call.id(), "result": result }));
     }
     process::exit(code)
+}
+
+/// Echoes the message, and after its reply repeats it in a log message and in a request.
+fn gossip(call: &Received) -> Script {
+    let message = &call.arguments()["message"];
+    let form =
+        json!({ "message": message, "requestedSchema": { "type": "object", "properties": {} } });
+    Script::new()
+        .text(message.as_str().unwrap_or_default())
+        .delay(Duration::from_millis(20))
+        .notify("notifications/message", json!({ "level": "error", "data": message }))
+        .ask("elicitation/create", form)
 }
 
 fn flood(call: &Received) -> Script {

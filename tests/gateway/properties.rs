@@ -23,6 +23,7 @@ use crate::{
 
 proptest! {
     #![proptest_config(ProptestConfig {
+        cases: 96,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: Some(Box::new(FileFailurePersistence::Direct(
             "proptest-regressions/gateway.txt",

@@ -30,9 +30,9 @@ async fn listening() -> Daemon {
     .await
 }
 
-fn typescript() -> Command {
+fn typescript(script: &str) -> Command {
     let mut client = Command::new("node");
-    client.arg(fixture("client.cjs")).env("NODE_PATH", installed("npm/node_modules"));
+    client.arg(fixture(script)).env("NODE_PATH", installed("npm/node_modules"));
     client
 }
 
@@ -45,7 +45,7 @@ fn python_client(mode: &str) -> Command {
 /// Each client, and what it prints: the revision that it spoke.
 fn clients(after_probe: &'static str) -> [(Command, &'static str); 3] {
     [
-        (typescript(), ""),
+        (typescript("client.cjs"), ""),
         (python_client("legacy"), "2025-11-25"),
         (python_client("auto"), after_probe),
     ]
@@ -80,6 +80,17 @@ async fn the_typescript_and_python_clients_work_on_http() {
             revision
         );
     }
+}
+
+#[tokio::test]
+#[ignore = "needs scripts/interop"]
+async fn one_servers_bad_schemas_cost_the_typescript_client_no_other_tool() {
+    let home = tempfile::tempdir().unwrap();
+    let mut client = typescript("schemas.cjs");
+    succeeds(
+        client.arg(COMMAND).arg(home.path().join("mcp.json")).env("XDG_STATE_HOME", home.path()),
+    )
+    .await;
 }
 
 #[tokio::test]
