@@ -51,6 +51,17 @@ pub fn watchdogs_kib() -> Result<f64> {
     Ok(total)
 }
 
+/// The sum of one number in one file of each thread of these processes.
+pub fn sum_over_threads(pids: &[u32], file: &str, label: &str) -> Result<f64> {
+    let mut total = 0.0;
+    for pid in pids {
+        for thread in fs::read_dir(format!("/proc/{pid}/task"))? {
+            total += number_in(&format!("{}/{file}", thread?.path().display()), label)?;
+        }
+    }
+    Ok(total)
+}
+
 /// The first word after `label`, at the start of a line.
 pub fn number_in(path: &str, label: &str) -> Result<f64> {
     let text = fs::read_to_string(path).with_context(|| format!("cannot read {path}"))?;

@@ -153,10 +153,7 @@ impl RequestBuilder {
     /// The whole request. `more` and `meta` are runs of members, each as [`members_of`] gives them.
     pub fn finish(&mut self, id: u64, more: &str, meta: [&str; 2], wants_progress: bool) -> Bytes {
         if let Some(message) = &self.relayed {
-            let (mut message, id) = (RawMessage::clone(message), id.to_string());
-            message.set_id(&id);
-            message.set_param(&["_meta", "progressToken"], &id);
-            return message.into_text().into();
+            return buffer_pool::share(message.with_id(&id.to_string()));
         }
         let mut body = std::mem::take(&mut self.head);
         body.extend_from_slice(&self.sent);

@@ -4,11 +4,14 @@ use std::{borrow::Cow, ops::Range};
 
 use super::{
     Method,
-    json::{self, MAX_DEPTH, unless_null},
+    json::{self, MAX_DEPTH, scanner::Scanner, unless_null},
 };
+use crate::util::buffer_pool;
 
 /// The members of a message that decide where it goes, in the order of [`Part`].
 const ENVELOPE: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "error"];
+/// Each parameter in which some method names its subject.
+const SUBJECTS: [&str; 3] = ["name", "uri", "taskId"];
 
 #[derive(Clone, Copy)]
 enum Part {
@@ -36,34 +39,48 @@ impl RawMessage {
     /// `None` if the text is anything but one object.
     pub fn read(text: &str) -> Option<Self> {
         let (mut parts, mut flaw) = <([Option<Range<usize>>; 8], _)>::default();
-        let is_object = json::scan_members(text, &mut |key, value, depth| {
+        let (mut scanner, mut subjects) = (Scanner::new(text), [None; SUBJECTS.len()]);
+        scanner.object(|scanner, key| {
+            let mut note_param = |key: &str, value| match SUBJECTS.iter().position(|it| *it == key)
+            {
+                Some(index) => subjects[index] = unless_null(value),
+                None if key == "_meta" => {
+                    parts[Part::Meta as usize] = unless_null(value).map(|it| span_in(text, it))
+                }
+                None => {}
+            };
+            let value = if key == "params" {
+                scanner.value_with_members(&mut note_param)
+            } else {
+                scanner.value()
+            }?;
             // A server in Go reads keys in any case, and readers differ on a repeated one. Either
             // would let a message name one id or method to us, and another to the server.
-            if let Some(index) = ENVELOPE.iter().position(|known| is_spelling_of(known, key)) {
-                if key != ENVELOPE[index] || parts[index].is_some() {
+            let is_exact = ENVELOPE.iter().position(|known| *known == key);
+            if let Some(index) =
+                is_exact.or_else(|| ENVELOPE.iter().position(|known| is_spelling_of(known, key)))
+            {
+                if is_exact.is_none() || parts[index].is_some() {
                     flaw = Some("a member of the message is repeated, or is not in lower case");
                 }
                 parts[index] = Some(span_in(text, value));
             }
-            if depth > MAX_DEPTH {
+            if scanner.depth > MAX_DEPTH {
                 flaw = Some("the message is nested more than 127 levels deep");
             }
-        });
-        let text = match is_object.then(|| json::one_line(text))? {
-            Cow::Borrowed(line) => line.to_owned(),
-            Cow::Owned(line) => return Self::read(&line),
-        };
-        let mut message = Self { text, method: None, parts, flaw };
-        let method = message.part(Part::Method).and_then(json::string_in);
+            Some(())
+        })?;
+        if let Cow::Owned(line) = scanner.peek().is_none().then(|| json::one_line(text))? {
+            return Self::read(&line);
+        }
+        let method = parts[Part::Method as usize].clone().and_then(|it| json::string_in(&text[it]));
         let known = method.as_deref().and_then(Method::named);
-        message.method = known.map(|it| it.name.into()).or(method.map(|it| it.into_owned().into()));
-        let keys = [known.and_then(|it| it.name_param).unwrap_or("_meta"), "_meta"];
-        let found = json::members_of_text(message.params().unwrap_or_default(), keys);
-        let [first, meta] = found.map(|it| Some(span_in(&message.text, it?)));
-        let (subject, meta) = if keys[0] == keys[1] { (None, first) } else { (first, meta) };
-        message.parts[Part::Subject as usize] = subject;
-        message.parts[Part::Meta as usize] = meta;
-        Some(message)
+        let subject =
+            SUBJECTS.iter().position(|it| Some(*it) == known.and_then(|it| it.name_param));
+        parts[Part::Subject as usize] =
+            subject.and_then(|index| Some(span_in(text, subjects[index]?)));
+        let method = known.map(|it| it.name.into()).or_else(|| Some(method?.into_owned().into()));
+        Some(Self { text: text.into(), method, parts, flaw })
     }
 
     /// A message of our own.
@@ -126,6 +143,20 @@ impl RawMessage {
 
     pub fn string_param(&self, path: &[&str]) -> Option<Cow<'_, str>> {
         json::string_in(self.param(path)?)
+    }
+
+    /// Its text with `id` for its id, and for its progress token if it has one.
+    pub fn with_id(&self, id: &str) -> Vec<u8> {
+        let mut old = [self.id(), self.param(&["_meta", "progressToken"])];
+        old.sort_by_key(|it| it.map(str::as_ptr));
+        let (mut new, mut copied) = (buffer_pool::take(self.text.len() + 2 * id.len()), 0);
+        for old in old.into_iter().flatten().map(|it| span_in(&self.text, it)) {
+            new.extend_from_slice(self.text[copied..old.start].as_bytes());
+            new.extend_from_slice(id.as_bytes());
+            copied = old.end;
+        }
+        new.extend_from_slice(self.text[copied..].as_bytes());
+        new
     }
 
     pub fn set_id(&mut self, json: &str) {

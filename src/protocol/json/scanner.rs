@@ -123,6 +123,21 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// As [`value`](Self::value). If that is an object, `visit` is shown its members on the way.
+    pub fn value_with_members(&mut self, mut visit: impl FnMut(&str, &'a str)) -> Option<&'a str> {
+        if self.peek()? != b'{' {
+            return self.value();
+        }
+        let (start, mut depth) = (self.at, 0);
+        self.object(|scanner, key| {
+            visit(key, scanner.value()?);
+            depth = depth.max(scanner.depth);
+            Some(())
+        })?;
+        self.depth = depth + 1;
+        Some(&self.text[start..self.at])
+    }
+
     pub fn skip(&mut self) -> Option<()> {
         self.value().map(drop)
     }

@@ -4,6 +4,7 @@ mod compare;
 mod footprint;
 mod gateway;
 mod real_text;
+mod relay;
 mod report;
 mod rounds;
 mod runner;
@@ -26,7 +27,7 @@ struct Group {
     parts: &'static [Part],
 }
 
-const RMCP: &str = "rmcp 3.16";
+const RMCP: &str = "rmcp 3.17";
 /// The part that runs beside all others.
 const REST: &str = "rest";
 
@@ -56,6 +57,11 @@ const GROUPS: &[Group] = &[
             ("start", compare::start),
             ("recover", compare::recover),
         ],
+    },
+    Group {
+        title: "`serve` on stdio",
+        columns: &["Ours", "Floor"],
+        parts: &[("relay", relay::all)],
     },
     Group {
         title: "Gateway",

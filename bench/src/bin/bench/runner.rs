@@ -116,15 +116,11 @@ impl Runner {
         rounds: usize,
         runs: [(&str, &Stage); N],
     ) -> Result<Rounds<N>> {
-        let mut samples = vec![[Sample::default(); N]; rounds];
-        for (round, samples) in samples.iter_mut().enumerate() {
-            for turn in (0..N).map(|turn| (turn + round) % N) {
-                let (client, stage) = runs[turn];
-                let sample = self.start(client, stage)?.finish();
-                samples[turn] = sample.with_context(|| format!("{client}: {:?}", stage.job))?;
-            }
-        }
-        Ok(Rounds(samples))
+        Rounds::interleave(rounds, runs, |(client, stage)| {
+            self.start(client, stage)?
+                .finish()
+                .with_context(|| format!("{client}: {:?}", stage.job))
+        })
     }
 }
 

@@ -5,6 +5,7 @@
 mod listen;
 #[cfg(unix)]
 pub mod open_files;
+mod standard_streams;
 
 use std::{convert::Infallible, env, pin::pin, time::Duration};
 
@@ -63,7 +64,8 @@ pub async fn run(
             match listener {
                 Some(listener) => listener.serve(&gateway).await,
                 None => {
-                    let served = gateway.serve(tokio::io::stdin(), tokio::io::stdout()).await;
+                    let (input, output, _restore) = standard_streams::open();
+                    let served = gateway.serve(input, output).await;
                     served.map_err(|error| Exit::failed(format!("cannot serve on stdio: {error}")))
                 }
             }

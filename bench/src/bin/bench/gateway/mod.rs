@@ -66,7 +66,7 @@ pub fn all(runner: &Runner) -> Result<Vec<Row>> {
     ])
 }
 
-/// Each sample has a fresh proxy. They take turns, in an order that rotates.
+/// Each sample has a fresh proxy.
 fn interleave<T: Copy, const N: usize>(
     runner: &Runner,
     kinds: [Kind; N],
@@ -74,14 +74,9 @@ fn interleave<T: Copy, const N: usize>(
     measure: impl AsyncFn(&Proxy, T) -> Result<Sample>,
 ) -> Result<Rounds<N>> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
-    let mut samples = vec![[Sample::default(); N]; ROUNDS];
-    for (round, samples) in samples.iter_mut().enumerate() {
-        for turn in (0..N).map(|turn| (turn + round) % N) {
-            samples[turn] =
-                runtime.block_on(measure(&Proxy::start(runner, kinds[turn])?, settings[turn]))?;
-        }
-    }
-    Ok(Rounds(samples))
+    Rounds::interleave(ROUNDS, std::array::from_fn(|turn| turn), |turn| {
+        runtime.block_on(measure(&Proxy::start(runner, kinds[turn])?, settings[turn]))
+    })
 }
 
 /// The time and the proxy's CPU for one call, with each host making one after another.

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use bench::meters::number_in;
+use bench::meters::{number_in, sum_over_threads};
 use tempfile::TempDir;
 
 use crate::runner::{Process, Runner};
@@ -72,10 +72,7 @@ impl Proxy {
 
     /// User and system time, of all its threads, without the server's.
     pub fn cpu_seconds(&self) -> Result<f64> {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.process.id()))?;
-        let nanoseconds =
-            threads.map(|thread| number_in(&format!("{}/schedstat", thread?.path().display()), ""));
-        Ok(nanoseconds.sum::<Result<f64>>()? / 1e9)
+        Ok(sum_over_threads(&[self.process.id()], "schedstat", "")? / 1e9)
     }
 
     /// Its resident set, the pages of its program included.
