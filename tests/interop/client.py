@@ -33,7 +33,8 @@ async def exercise(client: Client) -> None:
     resources = (await client.list_resources()).resources
     assert len((await client.read_resource(resources[0].uri)).contents) == 1
     assert "Oslo" in str(await client.get_prompt("args-prompt", {"city": "Oslo"}))
-    if MODE != "replicas":
+    # On HTTP each stateless request is a host of its own, and a server that they share may ask none of them.
+    if ARGUMENTS or MODE == "legacy":
         assert "Ada" in str(await client.call_tool("trigger-elicitation-request", {}))
 
 
