@@ -36,10 +36,10 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Loader {
-    host: Option<Host>,
-    dialect: Option<Dialect>,
-    format: Option<Format>,
-    workspace: Option<PathBuf>,
+    pub(super) host: Option<Host>,
+    pub(super) dialect: Option<Dialect>,
+    pub(super) format: Option<Format>,
+    pub(super) workspace: Option<PathBuf>,
 }
 
 impl Loader {
@@ -80,7 +80,7 @@ impl Loader {
         let host = self.host.clone().unwrap_or_default();
         let host_env = &host.parts().host_env;
         let workspace = Workspace::find(self.workspace.as_deref(), None, host_env);
-        locations::existing(home_dir().as_deref(), &workspace.path, host_env)
+        locations::existing(home_dir().as_deref(), Some(&workspace.path), host_env)
     }
 
     /// Reads a file, the env files that it names or its host loads, and the other files in which its host switches
@@ -119,46 +119,45 @@ impl Loader {
             Reporter::new(&start, path.clone()).error(error, None)
         })?;
         let mut reporter = Reporter::new(&text, path.clone());
-        match self.entries(&text, path.as_deref(), &mut reporter) {
+        let format = self.format.unwrap_or_else(|| Format::of(path.as_deref(), &text));
+        let file = document::parse(&text, format);
+        match file.and_then(|file| self.entries(&file, format, path.as_deref(), &mut reporter)) {
             Ok(entries) => Ok(Config { path, entries, warnings: reporter.into_warnings() }),
             Err(error) => Err(reporter.error(error, None)),
         }
     }
 
-    fn entries(
+    pub(super) fn entries(
         &self,
-        text: &str,
+        file: &Node,
+        format: Format,
         path: Option<&Path>,
         reporter: &mut Reporter<'_>,
     ) -> Result<Vec<Entry>, ConfigError> {
-        let format = self.format.or_else(|| Format::of_path(path?));
-        let format = format.unwrap_or_else(|| Format::of_text(text));
-        let file = document::parse(text, format)?;
-
         let host = self.host.clone().unwrap_or_default();
         let host_env = &host.parts().host_env;
         let path = path.and_then(|path| std::path::absolute(path).ok());
         let path = path.as_deref();
         let workspace = Workspace::find(self.workspace.as_deref(), path, host_env);
-        let list = ServerList::find(&file, format, path, &workspace.path, self.dialect)?;
+        let list = ServerList::find(file, format, path, &workspace.path, self.dialect)?;
         let claude = (list.dialect == Some(Dialect::ClaudeCode))
-            .then(|| self.claude_code(path, &file, &list, &workspace, host_env));
+            .then(|| self.claude_code(path, file, &list, &workspace, host_env));
         let dotenv = list
             .dialect
             .zip(path)
-            .map(|(dialect, path)| Dotenv::load(dialect, path, &file, &workspace, host_env));
+            .map(|(dialect, path)| Dotenv::load(dialect, path, file, &workspace, host_env));
         let dotenv =
             dotenv.and_then(|it| it.map_err(|warning| reporter.warn(vec![warning], None)).ok());
         let variables = Variables::new(
             host_env,
             dotenv.unwrap_or_default(),
-            &file,
+            file,
             &workspace,
             path,
             claude.as_ref(),
         );
 
-        let mut switches = Switches::of_config(&file, &workspace.path);
+        let mut switches = Switches::of_config(file, &workspace.path);
         // A file that only borrows a host's keys is not subject to that host's settings.
         let owner = path.and_then(Dialect::of_path).filter(|owner| list.dialect == Some(*owner));
         match (owner, path, &claude) {
@@ -171,7 +170,7 @@ impl Loader {
         }
         reporter.warn(list.warnings, None);
         reporter.warn(std::mem::take(&mut switches.warnings), None);
-        reporter.warn(restrictions::unapplied(&file, &list.servers), None);
+        reporter.warn(restrictions::unapplied(file, &list.servers), None);
 
         let mut entries = Vec::new();
         for raw in &list.servers {
@@ -205,7 +204,7 @@ impl Loader {
     }
 }
 
-fn unreadable(error: io::Error, path: Option<Arc<Path>>) -> ConfigError {
+pub(super) fn unreadable(error: io::Error, path: Option<Arc<Path>>) -> ConfigError {
     let kind = match error.kind() {
         io::ErrorKind::FileTooLarge => ConfigErrorKind::TooLarge,
         _ => ConfigErrorKind::Unreadable,
@@ -215,7 +214,7 @@ fn unreadable(error: io::Error, path: Option<Arc<Path>>) -> ConfigError {
 }
 
 /// Gives errors and warnings their file, line and column.
-struct Reporter<'a> {
+pub(super) struct Reporter<'a> {
     path: Option<Arc<Path>>,
     lines: LineIndex<'a>,
     warnings: Vec<Warning>,
@@ -223,7 +222,7 @@ struct Reporter<'a> {
 }
 
 impl<'a> Reporter<'a> {
-    fn new(text: &'a str, path: Option<Arc<Path>>) -> Self {
+    pub(super) fn new(text: &'a str, path: Option<Arc<Path>>) -> Self {
         Self { path, lines: LineIndex::new(text), warnings: Vec::new(), overflowed: false }
     }
 
@@ -233,7 +232,7 @@ impl<'a> Reporter<'a> {
         diagnostic.server = server.map(str::to_owned);
     }
 
-    fn error(&self, mut error: ConfigError, server: Option<&str>) -> ConfigError {
+    pub(super) fn error(&self, mut error: ConfigError, server: Option<&str>) -> ConfigError {
         self.locate(&mut error.diagnostic, server);
         error
     }

@@ -9,12 +9,13 @@ use crate::util::host_env::HostEnv;
 /// The files that exist, host by host, with the user's before the project's.
 pub(super) fn existing(
     home: Option<&Path>,
-    project: &Path,
+    project: Option<&Path>,
     host: &HostEnv,
 ) -> Vec<(Dialect, PathBuf)> {
     let candidates = Dialect::ALL.iter().flat_map(|&dialect| {
         let of_user = home.map(|home| user_files(dialect, home, host)).unwrap_or_default();
-        let of_project = project_files(dialect).iter().map(|path| project.join(path));
+        let of_project =
+            project_files(dialect).iter().filter_map(move |path| Some(project?.join(path)));
         of_user.into_iter().chain(of_project).map(move |path| (dialect, path))
     });
     // In the home directory, the project's files are the user's.
@@ -107,7 +108,7 @@ mod tests {
         let codex = home.join("moved").display().to_string();
         let resolver = Arc::new(move |name: &str| (name == "CODEX_HOME").then(|| codex.clone()));
         let host = HostEnv { resolver: Some(resolver), ..HostEnv::default() };
-        let found = existing(Some(home), &home.join(project), &host).into_iter();
+        let found = existing(Some(home), Some(&home.join(project)), &host).into_iter();
         found.map(|(dialect, path)| (dialect, path.strip_prefix(home).unwrap().into())).collect()
     }
 

@@ -32,6 +32,9 @@ mod tests;
 mod unread_servers;
 mod variables;
 mod workspace;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod wrap;
 
 use std::collections::{HashMap, HashSet};
 use std::fmt;

@@ -12,7 +12,7 @@ use crate::util::host_env::{HostEnv, home_dir};
 use crate::util::{printable::printable, storage};
 
 /// Where an administrator's settings are.
-const CLAUDE_SYSTEM_DIR: &str = by_system(
+pub(super) const CLAUDE_SYSTEM_DIR: &str = by_system(
     "/etc/claude-code",
     "/Library/Application Support/ClaudeCode",
     r"C:\Program Files\ClaudeCode",
@@ -23,7 +23,11 @@ const GEMINI_SYSTEM_DIR: &str = by_system(
     r"C:\ProgramData\gemini-cli",
 );
 
-const fn by_system(linux: &'static str, mac: &'static str, windows: &'static str) -> &'static str {
+pub(super) const fn by_system(
+    linux: &'static str,
+    mac: &'static str,
+    windows: &'static str,
+) -> &'static str {
     match (cfg!(target_os = "macos"), cfg!(windows)) {
         (true, _) => mac,
         (_, true) => windows,
@@ -124,15 +128,7 @@ impl Switches {
     pub(super) fn read_claude_files(&mut self, config: &Path, claude: &ClaudeCode, host: &HostEnv) {
         let project = claude.project.canonicalize().unwrap_or_else(|_| claude.project.clone());
         let user_file = claude_code::user_file(host).filter(|file| file != config);
-        // From the lowest precedence to the highest.
-        let paths = user_file
-            .into_iter()
-            .chain(claude_code::user_dir(host).map(|it| it.join("settings.json")));
-        let files = self.read(paths.chain([
-            project.join(".claude/settings.json"),
-            project.join(".claude/settings.local.json"),
-            Path::new(CLAUDE_SYSTEM_DIR).join("managed-settings.json"),
-        ]));
+        let files = self.read(user_file.into_iter().chain(claude_settings(&project, host)));
         for file in &files {
             let scopes = [Some(&file.root), project_settings(&file.root, &project)];
             for settings in scopes.into_iter().flatten() {
@@ -165,13 +161,8 @@ impl Switches {
         let mut files = Vec::new();
         for path in paths.filter(|path| seen.insert(path.clone())) {
             let shown = printable(path.display().to_string());
-            let root = match storage::read_capped(&path, MAX_FILE_BYTES as u64) {
-                Ok(bytes) => parse(&bytes),
-                Err(error) if matches!(error.kind(), NotFound | NotADirectory) => continue,
-                Err(error) => Err(error.to_string()),
-            };
-            match root {
-                Ok(root) => files.push(SettingsFile { shown, root }),
+            match read_settings(&path, Format::Json) {
+                Ok(root) => files.extend(root.map(|root| SettingsFile { shown, root })),
                 Err(why) => {
                     self.warn(format!("cannot tell whether {shown} switches servers off: {why}"))
                 }
@@ -206,9 +197,25 @@ fn rejected(settings: &Node, config: &Path, claude: &ClaudeCode) -> HashSet<Stri
     own.map(str::to_owned).collect()
 }
 
-fn parse(bytes: &[u8]) -> Result<Node, String> {
-    let text = document::decode(bytes).map_err(|_| document::NOT_TEXT)?;
-    document::parse(&text, Format::Json).map_err(|error| error.message().to_owned())
+/// Claude Code's settings files, from the lowest precedence to the highest.
+pub(super) fn claude_settings(project: &Path, host: &HostEnv) -> Vec<PathBuf> {
+    let of_user = claude_code::user_dir(host).map(|it| it.join("settings.json"));
+    let others = [
+        project.join(".claude/settings.json"),
+        project.join(".claude/settings.local.json"),
+        Path::new(CLAUDE_SYSTEM_DIR).join("managed-settings.json"),
+    ];
+    of_user.into_iter().chain(others).collect()
+}
+
+/// `None` if the file does not exist.
+pub(super) fn read_settings(path: &Path, format: Format) -> Result<Option<Node>, String> {
+    let bytes = match storage::read_capped(path, MAX_FILE_BYTES as u64) {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => return Ok(None),
+        read => read.map_err(|error| error.to_string())?,
+    };
+    let text = document::decode(&bytes).map_err(|_| document::NOT_TEXT)?;
+    document::parse(&text, format).map(Some).map_err(|error| error.message().to_owned())
 }
 
 fn items(list: Option<&Node>) -> impl Iterator<Item = &Node> {

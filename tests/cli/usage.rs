@@ -58,7 +58,8 @@ async fn a_configs_warnings_go_to_stderr() {
 async fn every_help_page_shows_an_example() {
     let home = TestHome::with(json!({}));
     for subcommand in
-        " check tools resources prompts call watch login logout serve pipe completions".split(' ')
+        " check tools resources prompts call watch login logout serve wrap unwrap pipe completions"
+            .split(' ')
     {
         let outcome = home.run(&format!("{subcommand} --help")).await;
         assert!(outcome.status == 0 && outcome.stdout.contains("Example"), "{outcome:?}");

@@ -115,6 +115,8 @@ Examples:
   mcp-tether serve --config servers.json        every server, with tools named SERVER__TOOL
   mcp-tether serve --config servers.json --listen 127.0.0.1:8808    for many hosts at once")]
     Serve(Serve),
+    Wrap(crate::wrap::Wrap),
+    Unwrap(crate::wrap::Unwrap),
     /// Give a program the whole fleet, as JSON lines on stdin and stdout
     #[command(after_help = r#"Write one object a line:
   {"op": "call", "id": 1, "server": "files", "tool": "read_file", "arguments": {"path": "a.txt"}}
@@ -260,7 +262,7 @@ pub struct Call {
     pub command: Vec<String>,
 }
 
-fn dialects() -> impl TypedValueParser<Value = Dialect> {
+pub fn dialects() -> impl TypedValueParser<Value = Dialect> {
     PossibleValuesParser::new(Dialect::ALL.iter().map(|dialect| dialect.as_str()))
         .try_map(|name| name.parse::<Dialect>())
 }

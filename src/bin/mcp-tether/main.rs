@@ -27,6 +27,7 @@ mod table;
 mod target;
 mod tools;
 mod watch;
+mod wrap;
 
 use std::process::ExitCode;
 
@@ -85,6 +86,8 @@ async fn run(action: Action, host: Host, printer: Printer, logger: &Logger) -> R
         Action::Watch(target) => watch::run(&fleet, target, printer, &mut signals).await,
         Action::Pipe(target) => pipe::run(&fleet, target, &mut signals).await,
         Action::Serve(serve) => serve::run(serve, host, logger, &mut signals).await,
+        Action::Wrap(arguments) => wrap::wrap(arguments, printer).await,
+        Action::Unwrap(arguments) => wrap::unwrap(arguments, printer).await,
         Action::Login { remote, options } => {
             signals.race(login::login(remote, options, printer)).await
         }

@@ -18,7 +18,7 @@ pub(super) fn parse(text: &str) -> Result<Node> {
         ..ParseOptions::default()
     };
     match parse_to_ast(text, &CollectOptions::default(), &options) {
-        Ok(parsed) => Ok(parsed.value.map_or(Node { offset: 0, value: Value::Null }, convert)),
+        Ok(parsed) => Ok(parsed.value.map_or(Node::EMPTY_FILE, convert)),
         Err(error) => Err(explain(text, &error)),
     }
 }
@@ -54,7 +54,7 @@ fn explain(text: &str, error: &ParseError) -> ConfigError {
 }
 
 fn convert(json: Json<'_>) -> Node {
-    let offset = json.start();
+    let (offset, end) = (json.start(), json.end());
     let value = match json {
         Json::NullKeyword(_) => Value::Null,
         Json::StringLit(string) => Value::Quoted(string.value.into_owned()),
@@ -70,5 +70,5 @@ fn convert(json: Json<'_>) -> Node {
             Value::Map(fields.collect())
         }
     };
-    Node { offset, value }
+    Node { offset, end, value }
 }

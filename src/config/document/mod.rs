@@ -37,6 +37,10 @@ pub enum Format {
 }
 
 impl Format {
+    pub(super) fn of(path: Option<&Path>, text: &str) -> Self {
+        path.and_then(Self::of_path).unwrap_or_else(|| Self::of_text(text))
+    }
+
     pub(super) fn of_path(path: &Path) -> Option<Self> {
         match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
             "json" | "jsonc" | "json5" => Some(Self::Json),
@@ -64,6 +68,9 @@ impl Format {
 #[derive(Clone)]
 pub(super) struct Node {
     pub(super) offset: usize,
+    /// Where a scalar's text ends, after any closing quote.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub(super) end: usize,
     pub(super) value: Value,
 }
 
@@ -87,6 +94,8 @@ pub(super) struct Field {
 }
 
 impl Node {
+    const EMPTY_FILE: Self = Self { offset: 0, end: 0, value: Value::Null };
+
     /// The last value of `key`, as every host's own parser would choose.
     pub(super) fn get(&self, key: &str) -> Option<&Node> {
         self.fields().iter().rev().find(|field| field.key == key).map(|field| &field.node)

@@ -11,7 +11,7 @@ use crate::config::error::quoted;
 pub(super) fn parse(text: &str) -> Result<Node> {
     check_size(text)?;
     let table = DeTable::parse(text).map_err(|error| explain(text, &error))?;
-    Ok(Node { offset: 0, value: convert_table(table.into_inner(), 1)? })
+    Ok(Node { offset: 0, end: text.len(), value: convert_table(table.into_inner(), 1)? })
 }
 
 /// Applies the limits before any tree is built. The parser bounds brackets and dotted keys apart,
@@ -68,7 +68,7 @@ fn convert_table(table: DeTable<'_>, depth: usize) -> Result<Value> {
 }
 
 fn convert(toml: Spanned<DeValue<'_>>, depth: usize) -> Result<Node> {
-    let offset = toml.span().start;
+    let (offset, end) = (toml.span().start, toml.span().end);
     check_limits(depth, 0, offset)?;
     let value = match toml.into_inner() {
         DeValue::String(text) => Value::Quoted(text.into_owned()),
@@ -85,5 +85,5 @@ fn convert(toml: Spanned<DeValue<'_>>, depth: usize) -> Result<Node> {
         }
         DeValue::Table(table) => convert_table(table, depth)?,
     };
-    Ok(Node { offset, value })
+    Ok(Node { offset, end, value })
 }

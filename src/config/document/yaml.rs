@@ -17,9 +17,10 @@ pub(super) fn parse(text: &str) -> Result<Node> {
     let mut builder = Builder::default();
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| explain(text, &error))?;
-        builder.accept(event, span.start.byte_offset().unwrap_or_default())?;
+        let [offset, end] = [span.start, span.end].map(|at| at.byte_offset().unwrap_or_default());
+        builder.accept(event, offset, end)?;
     }
-    Ok(builder.root.unwrap_or(Node { offset: 0, value: Value::Null }))
+    Ok(builder.root.unwrap_or(Node::EMPTY_FILE))
 }
 
 fn explain(text: &str, error: &ScanError) -> ConfigError {
@@ -47,7 +48,7 @@ struct Collection {
 }
 
 impl Builder {
-    fn accept(&mut self, event: Event<'_>, offset: usize) -> Result<()> {
+    fn accept(&mut self, event: Event<'_>, offset: usize, end: usize) -> Result<()> {
         match event {
             Event::Scalar { value, style, anchor_id, .. } => {
                 let value = match (matches!(style, ScalarStyle::Plain { .. }), &*value) {
@@ -55,14 +56,14 @@ impl Builder {
                     (true, _) => Value::Bare(value.into_owned()),
                     (false, _) => Value::Quoted(value.into_owned()),
                 };
-                self.add(Node { offset, value }, anchor_id)
+                self.add(Node { offset, end, value }, anchor_id)
             }
             Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
                 self.open.push(Collection { offset, anchor: anchor_id, children: Vec::new() });
                 check_limits(self.open.len(), self.values, offset)
             }
-            Event::SequenceEnd { .. } => self.close(|items| Ok(Value::List(items))),
-            Event::MappingEnd { .. } => self.close(map),
+            Event::SequenceEnd { .. } => self.close(end, |items| Ok(Value::List(items))),
+            Event::MappingEnd { .. } => self.close(end, map),
             Event::Alias { anchor_id, .. } => {
                 let Some(node) = self.anchors.get(&anchor_id).cloned() else {
                     return Err(syntax_error("YAML", offset, "an alias refers to itself"));
@@ -74,9 +75,9 @@ impl Builder {
         }
     }
 
-    fn close(&mut self, build: fn(Vec<Node>) -> Result<Value>) -> Result<()> {
+    fn close(&mut self, end: usize, build: fn(Vec<Node>) -> Result<Value>) -> Result<()> {
         let Some(Collection { offset, anchor, children }) = self.open.pop() else { return Ok(()) };
-        self.add(Node { offset, value: build(children)? }, anchor)
+        self.add(Node { offset, end, value: build(children)? }, anchor)
     }
 
     /// The parser numbers anchors from 1.

@@ -32,6 +32,8 @@ use tokio::io::DuplexStream;
 
 pub(super) use section::is_comment_key;
 pub(super) use transport::is_server;
+#[cfg(feature = "cli")]
+pub(super) use transport::{command_of, is_remote};
 
 use super::Dialect;
 use super::document::Node;

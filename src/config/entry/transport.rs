@@ -27,6 +27,32 @@ pub(in crate::config) fn is_server(node: &Node) -> bool {
     keys.any(|key| node.get(key).is_some())
 }
 
+/// The maps that [`read`] flattens into one.
+#[cfg(feature = "cli")]
+fn maps(entry: &Node) -> impl Iterator<Item = &Node> {
+    [Some(entry), entry.get("transport"), entry.get("command")].into_iter().flatten()
+}
+
+/// Whether the entry has an address, which [`read`] prefers to a command.
+#[cfg(feature = "cli")]
+pub(in crate::config) fn is_remote(entry: &Node) -> bool {
+    let keys = || URL.iter().chain(ENDPOINT_FILE);
+    maps(entry).any(|map| keys().any(|key| map.get(key).is_some_and(|it| !it.is_empty())))
+}
+
+/// The map that holds the entry's command, and its key there.
+///
+/// `None` if there is no command, or if another of the entry's maps has `args`.
+#[cfg(feature = "cli")]
+pub(in crate::config) fn command_of(entry: &Node) -> Option<(&Node, &'static str)> {
+    let is_set = |node: &Node| !node.is_empty() && !node.is_map();
+    let keys = if entry.get("command").is_some_and(Node::is_map) { &["path"] } else { COMMAND };
+    let mut places = keys.iter().flat_map(|key| maps(entry).map(move |map| (map, *key)));
+    let (holder, key) = places.find(|(map, key)| map.get(key).is_some_and(is_set))?;
+    let mut others = maps(entry).filter(|map| !std::ptr::eq(*map, holder));
+    others.all(|map| !map.get("args").is_some_and(is_set)).then_some((holder, key))
+}
+
 /// Whether the entry's only address is an empty `url`, which its host leaves for the user to fill in.
 pub(super) fn is_placeholder(entry: &Node, context: &EntryContext<'_>) -> bool {
     let is_blank = |node: &Node| {

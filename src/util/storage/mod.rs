@@ -15,4 +15,6 @@ pub(crate) use unused::{remove_unused, touch};
 pub(crate) use write::create_private_dir;
 #[cfg(any(feature = "stdio", feature = "oauth"))]
 pub(crate) use write::private_file;
+#[cfg(feature = "cli")]
+pub(crate) use write::replace_if;
 pub(crate) use write::{Durability, replace};

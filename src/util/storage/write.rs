@@ -36,6 +36,16 @@ pub(crate) fn private_file() -> std::fs::OpenOptions {
 /// A writer that is killed half-way leaves `NAME.RANDOM.tmp` beside `NAME`. Logging out relies on
 /// that name to remove every copy of a token.
 pub(crate) fn replace(path: &Path, contents: &[u8], durability: Durability) -> io::Result<()> {
+    replace_if(path, contents, durability, |_| Ok(()))
+}
+
+/// As [`replace`]. `approve` gets the new file just before it takes the place of the old one.
+pub(crate) fn replace_if(
+    path: &Path,
+    contents: &[u8],
+    durability: Durability,
+    approve: impl FnOnce(&File) -> io::Result<()>,
+) -> io::Result<()> {
     let (directory, name) =
         path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
     create_private_dir(directory)?;
@@ -47,6 +57,7 @@ pub(crate) fn replace(path: &Path, contents: &[u8], durability: Durability) -> i
     if durability == Durability::PowerLoss {
         file.as_file().sync_all()?;
     }
+    approve(file.as_file())?;
     file.persist(path)?;
     if durability == Durability::PowerLoss {
         // Not every file system can sync a directory, and the file is in place either way.
