@@ -41,24 +41,36 @@ const PAGE_OF: &str = "#mcp-tether=";
 #[derive(Default)]
 pub(super) struct HashedNames(Lock<HashMap<String, (String, String)>>);
 
-/// What servers have handed out to one host.
+/// What servers have handed out to one host, or to all that have no session.
 #[derive(Default)]
 pub(super) struct Links {
-    /// The hash of each URI, newest first, with its server.
-    uris: VecDeque<(u64, Arc<str>)>,
+    /// The URIs of resource links, embedded resources and pages.
+    resources: Uris,
+    /// Any other string that has the form of a URI. It may well be another server's.
+    mentioned: Uris,
     /// The servers of which the host has read a page of MCP Apps.
     shown: BTreeSet<Arc<str>>,
 }
 
+/// The hash of each URI and its host's name, newest first, with its server.
+#[derive(Default)]
+struct Uris(VecDeque<(u64, Arc<str>)>);
+
 impl Links {
     /// Notes the URI that was `read`, if any, and those in the `result` of a tool, a prompt or a read.
-    pub fn note(&mut self, server: &Arc<str>, read: Option<&str>, result: Option<&str>) {
+    pub fn note(
+        &mut self,
+        (host, server): (&Profile, &Arc<str>),
+        read: Option<&str>,
+        result: Option<&str>,
+    ) {
         if read.is_some_and(|uri| uri.starts_with("ui://")) {
             self.shown.insert(server.clone());
         }
-        let has_uri = |it: &&str| it.contains(r#""uri""#) || it.contains(r#"esourceUri""#);
-        let Some(result) = result.filter(has_uri).and_then(|it| serde_json::from_str(it).ok())
-        else {
+        let Some(result) = result else { return };
+        uris_in(result).take(MAX_LINKS / 10).for_each(|uri| self.mentioned.add(uri, host, server));
+        let has_uri = result.contains(r#""uri""#) || result.contains(r#"esourceUri""#);
+        let Some(result) = has_uri.then(|| serde_json::from_str(result).ok()).flatten() else {
             return;
         };
         let mut uris = Vec::from_iter(page_of(result));
@@ -70,20 +82,35 @@ impl Links {
                 uris.extend(json::field(inner(inner(item, "content"), "resource"), "uri"));
             });
         }
-        for uri in uris {
-            self.uris.truncate(MAX_LINKS - 1);
-            self.uris.push_front((hash(&uri), server.clone()));
-        }
-    }
-
-    fn server_of(&self, uri: &str) -> Option<Arc<str>> {
-        let wanted = hash(uri);
-        self.uris.iter().find(|(known, _)| *known == wanted).map(|(_, server)| server.clone())
+        uris.iter().for_each(|uri| self.resources.add(uri, host, server));
     }
 }
 
-fn hash(uri: &str) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(uri)
+impl Uris {
+    fn add(&mut self, uri: &str, host: &Profile, server: &Arc<str>) {
+        self.0.truncate(MAX_LINKS - 1);
+        self.0.push_front((hash(uri, host), server.clone()));
+    }
+
+    fn server_of(&self, uri: &str, host: &Profile) -> Option<Arc<str>> {
+        let wanted = hash(uri, host);
+        self.0.iter().find(|(known, _)| *known == wanted).map(|(_, server)| server.clone())
+    }
+}
+
+fn hash(uri: &str, host: &Profile) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one((uri, host.name_and_version()))
+}
+
+/// Each word of a JSON text that has the form `scheme://…`.
+fn uris_in(json: &str) -> impl Iterator<Item = &str> {
+    let mut end = 0;
+    memchr::memmem::find_iter(json.as_bytes(), "://").filter_map(move |at| {
+        let in_scheme = |it: char| it.is_ascii_alphanumeric() || "+-.".contains(it);
+        let start = end + json.get(end..at)?.trim_end_matches(in_scheme).len();
+        end = at + json[at..].find(['"', '\\', ' '])?;
+        Some(&json[start..end])
+    })
 }
 
 /// The page of MCP Apps that a tool or a result names. The second form is deprecated.
@@ -222,7 +249,7 @@ impl Catalog<'_> {
     }
 
     /// The server that has handed a URI out, else the first that lists it, else the one whose template
-    /// fits it best, else the only one that has resources.
+    /// fits it best, else the only one that has resources, else one that has mentioned it.
     pub async fn server_of_uri(&self, uri: &str) -> Result<Target, RpcError> {
         if let Some(only) = self.only {
             return Ok(only.clone());
@@ -240,7 +267,7 @@ impl Catalog<'_> {
         {
             return Ok(target);
         }
-        let linked = self.peer.links.lock().server_of(uri);
+        let linked = self.peer.links.lock().resources.server_of(uri, self.profile);
         if let Some(target) = linked.and_then(|server| find(&server)) {
             return Ok(target);
         }
@@ -261,6 +288,16 @@ impl Catalog<'_> {
             if let Some((_, target)) = fits.min_by_key(|(fit, _)| Reverse(*fit)) {
                 return Ok(target);
             }
+        }
+        let mentioned = self.peer.links.lock().mentioned.server_of(uri, self.profile);
+        let in_meta = |tool: &RawValue| {
+            uris_in(json::member(tool, "_meta")?.get()).find(|it| *it == uri).map(Into::into)
+        };
+        let tools = self.gather(List::TOOLS, false).await?;
+        if let Some(target) =
+            mentioned.and_then(|server| find(&server)).or_else(|| first(tools, &in_meta))
+        {
+            return Ok(target);
         }
         let message = "no server has handed out this resource, or lists it or a template for it";
         Err(RpcError::new(RpcError::RESOURCE_NOT_FOUND, message).with_data(json!({ "uri": uri })))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use serde_json::{json, value::RawValue};
-use tokio::time::timeout_at;
+use tokio::time::{timeout, timeout_at};
 
 use super::{
     catalog::Catalog,
@@ -178,7 +178,7 @@ impl Request {
             Route::Subscribe => {
                 subscribe(&*self.listener()?, &self.string(&["uri"])?, catalog).await?
             }
-            Route::Unsubscribe => self.listener()?.unsubscribe(&self.string(&["uri"])?),
+            Route::Unsubscribe => self.listener()?.unsubscribe(&self.string(&["uri"])?).await,
             _ => {}
         }
         Ok(empty())
@@ -258,22 +258,27 @@ impl Request {
         (Listener::new(&self.waiter.peer, Some((self.waiter.clone(), lists))), filter)
     }
 
-    /// A resource that cannot be watched is left out of the acknowledgement.
+    /// A resource that cannot be watched, or not in time, is left out of the acknowledgement.
     async fn listen(&self, catalog: &Catalog<'_>) -> Outcome {
         // It would never be acknowledged, and never end.
         if !catalog.peer.outbox.takes_events(self.waiter.stream) {
             return Err(malformed("to listen, send `Accept: text/event-stream`"));
         }
         let (listener, mut filter) = self.listen_for_lists();
-        let (mut uris, mut watched) = (Vec::new(), Vec::new());
+        let mut uris = Vec::new();
         let asked = self.message.param(&["notifications", "resourceSubscriptions"]);
         json::for_each_string(
             asked.and_then(|it| serde_json::from_str(it).ok()).unwrap_or(RawValue::NULL),
             |uri| uris.extend((uris.len() < MAX_SUBSCRIPTIONS).then(|| uri.to_owned())),
         );
-        for uri in uris {
-            watched.extend(subscribe(&listener, &uri, catalog).await.ok().map(|()| uri));
-        }
+        let subscribed = uris.iter().map(|uri| async {
+            timeout(START_WAIT, subscribe(&listener, uri, catalog))
+                .await
+                .ok()?
+                .ok()
+                .map(|()| uri.clone())
+        });
+        let watched = Vec::from_iter(join_all(subscribed).await.into_iter().flatten());
         if !watched.is_empty() {
             filter.set("resourceSubscriptions", &watched);
         }
@@ -291,6 +296,7 @@ impl Request {
 
 async fn subscribe(listener: &Listener, uri: &str, catalog: &Catalog<'_>) -> Result<(), RpcError> {
     listener.check_room(uri)?;
+    let _turn = listener.turns.take(uri).await;
     let Target { upstream, .. } = catalog.server_of_uri(uri).await?;
     listener.subscribe(&upstream, uri).await.map_err(|it| upstream.refusal(catalog.peer, &it))
 }

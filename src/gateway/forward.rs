@@ -88,7 +88,8 @@ impl Call {
     async fn run(self: Arc<Self>) -> Option<Dispatched> {
         let (upstream, waiter) = (&self.target.upstream, &self.waiter);
         let sent = match upstream.open_call(&self.origin, &waiter.peer, self.has_data()) {
-            Ok(_open) => {
+            Ok(open) => {
+                let _slot = open.slots.acquire().await;
                 if let Some(level) =
                     waiter.profile.log_level.filter(|_| self.view != View::Transparent)
                 {
@@ -120,8 +121,10 @@ impl Call {
             reply.text = this.with_hosts_uri(&reply.text).unwrap_or(reply.text);
             this.waiter.pass(reply);
         });
-        let relayed =
-            Arc::new(Relayed::new(self.message.clone(), profile.revision, Some(on_reply)));
+        let mut relayed = Relayed::new(self.message.clone(), profile.revision, Some(on_reply));
+        relayed.may_need_headers = profile.revision.is_stateless()
+            && upstream.lists.lock().traits().is_none_or(|it| it.has_headers);
+        let relayed = Arc::new(relayed);
         self.waiter.is_relayed_as(&relayed);
         let mut options = CallOptions::new().timeout(tether.chosen_timeout().unwrap_or(LONGEST));
         options.context = Some(self.origin.clone());
@@ -151,7 +154,8 @@ impl Call {
         let is_call =
             self.view == View::Transparent && *self.waiter.method == *Method::CALL_TOOL.name;
         let tool = self.message.subject().filter(|_| is_call)?;
-        let is_needed = self.target.upstream.lists.lock().requires_task(&tool);
+        let is_needed =
+            self.target.upstream.lists.lock().traits()?.need_tasks.iter().any(|it| *it == tool);
         (is_needed && self.message.param(&["task"]).is_none()).then_some(tool)
     }
 
@@ -221,6 +225,7 @@ impl Call {
     fn observe(&self, outcome: Result<&str, Option<&RawValue>>) {
         let (upstream, peer) = (&self.target.upstream, &self.waiter.peer);
         match (outcome, list_of(&self.waiter.method)) {
+            (Ok(_), Some(_)) if self.has_data() => {}
             (Ok(page), Some(list)) => upstream.saw_page(list, self.first_page().is_some(), page),
             (Ok(result), None) if self.view == View::Joined => {
                 let read = self
@@ -228,7 +233,7 @@ impl Call {
                     .subject()
                     .filter(|_| *self.waiter.method == *Method::READ_RESOURCE.name);
                 peer.links.lock().note(
-                    &upstream.name,
+                    (&self.waiter.profile, &upstream.name),
                     read.as_deref(),
                     Some(result).filter(|_| self.page.is_none()),
                 );
@@ -247,9 +252,10 @@ impl Call {
         self.page.as_ref().map(|[own, hosts]| text.replace(own.get(), hosts.get()))
     }
 
-    /// The list, if the request asks for the first page of one.
+    /// The list, if the request asks for the first page of one, and for nothing else.
     fn first_page(&self) -> Option<List> {
-        list_of(&self.waiter.method).filter(|_| self.message.param(&["cursor"]).is_none())
+        list_of(&self.waiter.method)
+            .filter(|_| self.message.param(&["cursor"]).is_none() && !self.has_data())
     }
 
     /// False for a plain request for a list, from which a server learns nothing that it could pass on.

@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use tokio::sync::{Mutex, OwnedMutexGuard};
 use tracing::debug;
 
 use super::{
@@ -31,7 +32,25 @@ const MAX_URI_BYTES: usize = 8 << 10;
 #[derive(Default)]
 pub(super) struct Listeners(Lock<Vec<Weak<Listener>>>);
 
+/// A fair lock for each URI, which keeps the subscribing and unsubscribing of that URI in order.
+#[derive(Default)]
+pub(super) struct Turns(Lock<HashMap<String, Weak<Mutex<()>>>>);
+
+impl Turns {
+    pub fn take(&self, uri: &str) -> impl Future<Output = OwnedMutexGuard<()>> + use<> {
+        let mut turns = self.0.lock();
+        if turns.len() == turns.capacity() {
+            turns.retain(|_, turn| turn.strong_count() > 0);
+        }
+        let known = turns.entry(uri.into()).or_default();
+        let turn = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&turn);
+        turn.lock_owned()
+    }
+}
+
 pub(super) struct Listener {
+    pub turns: Turns,
     host: PeerId,
     only: Option<Arc<str>>,
     /// The `subscriptions/listen`, and the lists that it has asked for.
@@ -61,7 +80,13 @@ impl Listeners {
 impl Listener {
     pub fn new(peer: &Arc<Peer>, stream: Option<(Arc<Waiter>, Vec<&'static str>)>) -> Arc<Self> {
         let (host, only) = (peer.id(), peer.only.clone());
-        Arc::new(Self { host, only, stream, subscriptions: Lock::default() })
+        Arc::new(Self {
+            turns: Turns::default(),
+            host,
+            only,
+            stream,
+            subscriptions: Lock::default(),
+        })
     }
 
     pub fn check_room(&self, uri: &str) -> Result<(), RpcError> {
@@ -81,7 +106,7 @@ impl Listener {
             usage.subscribers.entry(uri.clone()).or_default().push(host.clone());
         }
         let subscription = Subscription { upstream: upstream.clone(), host, uri };
-        let (_turn, uri) = (upstream.subscribing.lock().await, &subscription.uri);
+        let (_turn, uri) = (upstream.subscribing.take(&subscription.uri).await, &subscription.uri);
         if upstream.tether().is_none_or(|tether| !tether.is_subscribed(uri)) {
             upstream.with_tether(|tether| async move { tether.subscribe(uri).await }).await?;
         }
@@ -89,7 +114,8 @@ impl Listener {
         Ok(())
     }
 
-    pub fn unsubscribe(&self, uri: &str) {
+    pub async fn unsubscribe(&self, uri: &str) {
+        let _turn = self.turns.take(uri).await;
         let _ended = self.subscriptions.lock().remove(uri);
     }
 
@@ -166,7 +192,7 @@ impl Drop for Subscription {
         }
         subscribers.remove(&uri);
         self.upstream.runtime.spawn(async move {
-            let _turn = upstream.subscribing.lock().await;
+            let _turn = upstream.subscribing.take(&uri).await;
             let is_wanted = upstream.usage.lock().subscribers.contains_key(&uri);
             let Some(tether) = upstream.tether().filter(|it| !is_wanted && it.is_subscribed(&uri))
             else {

@@ -39,22 +39,31 @@ pub(super) type Items = Arc<[Box<RawValue>]>;
 #[derive(Default)]
 pub(super) struct Lists(HashMap<&'static str, Known>);
 
+/// What the calls of a server's tools need that the host's own request may lack.
+pub(super) struct ToolTraits {
+    read_from: Items,
+    /// The tools that run only as tasks.
+    pub need_tasks: Vec<String>,
+    /// Whether any tool has an argument that is repeated in a header.
+    pub has_headers: bool,
+}
+
 impl Lists {
-    /// Whether the server has listed this tool as one that runs only as a task.
-    pub fn requires_task(&mut self, tool: &str) -> bool {
-        let Some(Known { items: Some(items), task_tools, .. }) =
-            self.0.get_mut(Method::LIST_TOOLS.name)
-        else {
-            return false;
-        };
-        task_tools.take_if(|(read, _)| !Arc::ptr_eq(read, items));
-        let (_, names) = task_tools.get_or_insert_with(|| {
+    /// `None` if no host has listed the tools.
+    pub fn traits(&mut self) -> Option<&ToolTraits> {
+        let Known { items, traits, .. } = self.0.get_mut(Method::LIST_TOOLS.name)?;
+        let items = items.as_ref()?;
+        traits.take_if(|it| !Arc::ptr_eq(&it.read_from, items));
+        Some(traits.get_or_insert_with(|| {
             let support =
                 |it| json::member_at(it, &["execution", "taskSupport"]).and_then(json::parse);
             let required = items.iter().filter(|it| support(it) == Some("required"));
-            (items.clone(), required.filter_map(|it| json::field(it, "name")).collect())
-        });
-        names.iter().any(|name| name == tool)
+            ToolTraits {
+                read_from: items.clone(),
+                need_tasks: required.filter_map(|it| json::field(it, "name")).collect(),
+                has_headers: items.iter().any(|it| it.get().contains("x-mcp-header")),
+            }
+        }))
     }
 }
 
@@ -64,8 +73,9 @@ struct Known {
     items: Option<Items>,
     /// All who ask meanwhile share one request.
     fetch: Option<Arc<Fetch>>,
-    /// The tools that require a task, with the list that they were read from.
-    task_tools: Option<(Items, Vec<String>)>,
+    /// The host has not read on to the last page.
+    is_partial: bool,
+    traits: Option<ToolTraits>,
 }
 
 struct Fetch {
@@ -94,7 +104,16 @@ impl Upstream {
         if let Some(items) = self.resting(list).or_else(|| self.known_while_down(list)) {
             return Ok(items);
         }
-        match self.fetch(list, false).outcome.wait().await {
+        // The server may have lost a request that it has not answered by now.
+        let is_overdue = |it: &mut Arc<Fetch>| it.began_at.elapsed() > FIRST_WAIT;
+        let overdue =
+            self.lists.lock().0.entry(list.method.name).or_default().fetch.take_if(is_overdue);
+        match self
+            .fetch(list, overdue.is_some_and(|it| it.is_news.load(Relaxed)))
+            .outcome
+            .wait()
+            .await
+        {
             Err(error) if error.rpc().is_none() => self.known(list).ok_or_else(|| error.clone()),
             outcome => outcome.clone(),
         }
@@ -148,7 +167,10 @@ impl Upstream {
             let (outcome, began_at) = (SetOnce::new(), Instant::now());
             let fetch = Arc::new(Fetch { outcome, began_at, is_news: false.into() });
             let (this, running) = (self.me.upgrade(), fetch.clone());
-            self.runtime.spawn(async move { Some(this?.run(list, running).await) });
+            self.runtime.spawn(async move {
+                this?.run(list, running).await;
+                Some(())
+            });
             fetch
         });
         fetch.is_news.fetch_or(is_news, Relaxed);
@@ -165,8 +187,12 @@ impl Upstream {
         let mut has_changed = false;
         match &outcome {
             Ok(items) if is_latest || known.items.is_none() => {
-                has_changed =
-                    known.items.replace(items.clone()).is_some_and(|old| !is_same(&old, items));
+                let is_partial = std::mem::take(&mut known.is_partial);
+                has_changed = known.items.replace(items.clone()).is_some_and(|old| {
+                    let compared =
+                        items.iter().take(if is_partial { old.len() } else { usize::MAX });
+                    compared.map(|it| it.get()).ne(old.iter().map(|it| it.get()))
+                });
             }
             Ok(_) => {}
             Err(error) => debug!(server = &*self.name, "{} failed: {error}", list.method.name),
@@ -184,7 +210,8 @@ impl Upstream {
         let items = json::member_of_text(page, list.key).and_then(json::parse::<Vec<&RawValue>>);
         let items = items.into_iter().flatten().map(json::owned_line);
         let mut lists = self.lists.lock();
-        let known = &mut lists.0.entry(list.method.name).or_default().items;
+        let Known { items: known, is_partial, .. } = lists.0.entry(list.method.name).or_default();
+        *is_partial = json::members_of_text(page, ["nextCursor"])[0].is_some();
         let earlier = if is_first { Some(Items::default()) } else { known.take() };
         let whole = earlier.map(|earlier| Items::from_iter(earlier.iter().cloned().chain(items)));
         let bytes = |items: &Items| items.iter().map(|it| it.get().len()).sum::<usize>();
@@ -228,8 +255,4 @@ impl Upstream {
     fn announce(&self, capability: &'static str) {
         self.listeners.of(&self.name).iter().for_each(|it| it.list_changed(capability));
     }
-}
-
-fn is_same(one: &Items, other: &Items) -> bool {
-    one.iter().map(|it| it.get()).eq(other.iter().map(|it| it.get()))
 }

@@ -19,6 +19,7 @@ pub(super) type Outcome = Result<LazyRaw, RpcError>;
 
 /// One line or body: a message, or a batch of them as revision 2025-03-26 allows.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "a batch is rare, and a box would cost every call")]
 pub(super) enum Frame {
     One(Message),
     Batch(Vec<Message>),

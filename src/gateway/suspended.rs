@@ -6,7 +6,10 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use serde_json::Value;
-use tokio::{task::AbortHandle, time::sleep};
+use tokio::{
+    task::{AbortHandle, JoinSet},
+    time::sleep,
+};
 
 use super::{
     budget::{Charge, Use},
@@ -86,6 +89,12 @@ impl Suspended {
             outcome = &mut call.outcome => return outcome,
             requests = call.origin.input_requests() => requests,
         };
+        // It must go on meanwhile: if it has yet to be sent, other calls wait behind it.
+        let mut task = JoinSet::from_iter([call.outcome]);
+        call.outcome =
+            Box::pin(
+                async move { task.join_next().await.and_then(Result::ok).unwrap_or(Ok(None)) },
+            );
         let charge = peer.outbox.share.charge(Use::Request, call.subject.1.text().len());
         let mut calls = self.calls.lock();
         let Some(charge) = charge.filter(|_| calls.len() < MAX_SUSPENDED) else {

@@ -21,7 +21,6 @@ use crate::{
 
 const DELIVERY_KEY: &str = "mcp-tether/delivery";
 /// A code of the handshake revisions.
-const URL_ELICITATION_REQUIRED: i64 = -32042;
 /// The start of the key under which a stateless host is asked for one of that error's elicitations.
 const URL_KEY: &str = "required-url-";
 const CACHEABLE: [&str; 6] = [
@@ -166,7 +165,7 @@ pub(super) fn url_elicitations(data: &RawValue) -> Vec<&RawValue> {
 /// A handshake server's error -32042, as a stateless host gets it. The host's answer then makes the
 /// call again, which the server has refused and so has not run.
 pub(super) fn as_input_required(method: &str, error: &RpcError, host: &Profile) -> Option<Outcome> {
-    let is_required = error.code() == URL_ELICITATION_REQUIRED && takes_input(method);
+    let is_required = error.code() == RpcError::URL_ELICITATION_REQUIRED && takes_input(method);
     let required =
         Some(url_elicitations(error.raw_data()?)).filter(|it| is_required && !it.is_empty())?;
     if !host.declares("elicitation.url") {
@@ -208,7 +207,7 @@ pub(super) fn for_stateless_host(
 ) -> Outcome {
     let result = outcome.map_err(|error| match error.code() {
         RpcError::RESOURCE_NOT_FOUND => error.with_code(RpcError::INVALID_PARAMS),
-        URL_ELICITATION_REQUIRED => error.with_code(RpcError::INTERNAL_ERROR),
+        RpcError::URL_ELICITATION_REQUIRED => error.with_code(RpcError::INTERNAL_ERROR),
         _ => error,
     })?;
     Ok(result.read(|result| completed(method, result, server)).unwrap_or(result))

@@ -9,16 +9,16 @@ use std::{
 use serde_json::Value;
 use tokio::{
     runtime::Handle,
-    sync::{Mutex, oneshot, watch},
+    sync::{Semaphore, oneshot, watch},
     time::{Instant, timeout},
 };
 use tracing::{debug, warn};
 
 use super::{
     budget::has_room_for_call,
-    listener::Listeners,
+    listener::{Listeners, Turns},
     lists::Lists,
-    message::{self, failed},
+    message::{self, failed, takes_input},
     origin::{Answer, Origin, read_answer},
     outbox::SESSION_STREAM,
     peer::{Peer, PeerId},
@@ -62,7 +62,7 @@ pub(super) struct Upstream {
     pub info: watch::Sender<Option<Arc<ServerInfo>>>,
     pub me: Weak<Self>,
     /// Keeps the server's `resources/subscribe` and `resources/unsubscribe` in order.
-    pub subscribing: Mutex<()>,
+    pub subscribing: Turns,
     pub usage: Lock<Usage>,
     owner: Option<PeerId>,
 }
@@ -71,13 +71,13 @@ pub(super) struct Upstream {
 pub(super) struct Usage {
     /// Of the present process. An attempt to start the next one still counts as this one.
     users: Users<PeerId>,
-    /// Of all its processes, since one may print what an earlier one has left on disk.
+    /// Of all its processes, since one may log what an earlier one has left on disk.
     all_users: Users<PeerId>,
     /// The open calls, oldest first, each with its host if that has given the server any data.
     calls: BTreeMap<u64, (Arc<Origin>, Option<PeerId>)>,
     last_call: u64,
-    /// How many of them each share has, by its address.
-    counts: HashMap<usize, usize>,
+    /// The slots of each share that has open calls, by its address. Each of its calls holds a clone.
+    slots: HashMap<usize, Arc<Semaphore>>,
     pub subscribers: HashMap<String, Vec<PeerId>>,
     log_level: Option<LogLevel>,
 }
@@ -87,6 +87,8 @@ pub(super) struct OpenCall {
     upstream: Arc<Upstream>,
     number: u64,
     share: usize,
+    /// A host queues no more calls than the server runs at once, so others do not wait behind all of its.
+    pub slots: Arc<Semaphore>,
 }
 
 impl Usage {
@@ -105,7 +107,7 @@ impl Upstream {
         owner.iter().for_each(|owner| usage.add_user(owner));
         Arc::new_cyclic(|me: &Weak<Self>| Self {
             name: name.into(),
-            relay: Arc::new(Relay::new(me.clone(), is_transparent, first_offer)),
+            relay: Arc::new(Relay::new(me.clone(), owner.is_some(), is_transparent, first_offer)),
             fleet: group.fleet.clone(),
             listeners: group.listeners.clone(),
             lists: Lock::default(),
@@ -113,7 +115,7 @@ impl Upstream {
             started_at: Instant::now(),
             info: watch::Sender::new(None),
             me: me.clone(),
-            subscribing: Mutex::default(),
+            subscribing: Turns::default(),
             usage: Lock::new(usage),
             owner,
         })
@@ -198,18 +200,23 @@ impl Upstream {
         peer: &Arc<Peer>,
         has_data: bool,
     ) -> Result<OpenCall, Error> {
+        let shared = (!self.is_own()).then(|| self.tether()).flatten();
+        let at_once = shared
+            .map_or(usize::MAX, |it| it.settings().max_concurrent_calls)
+            .clamp(1, Semaphore::MAX_PERMITS);
         let (usage, share) = (&mut *self.usage.lock(), Arc::as_ptr(&peer.outbox.share).addr());
-        let own = usage.counts.get(&share).copied().unwrap_or_default();
+        let own = usage.slots.get(&share).map_or(0, |it| Arc::strong_count(it) - 1);
         if !self.is_own() && !has_room_for_call(own, usage.calls.len()) {
             let message =
                 format!("this host already has its share of the server: {own} open calls");
             return Err(Error::new(ErrorKind::Overloaded, message));
         }
-        usage.counts.insert(share, own + 1);
+        let slots =
+            usage.slots.entry(share).or_insert_with(|| Semaphore::new(at_once).into()).clone();
         usage.last_call += 1;
         let user = has_data.then(|| peer.id()).inspect(|host| usage.add_user(host));
         usage.calls.insert(usage.last_call, (origin.clone(), user));
-        Ok(OpenCall { upstream: self.clone(), number: usage.last_call, share })
+        Ok(OpenCall { upstream: self.clone(), number: usage.last_call, share, slots })
     }
 
     pub async fn notify(&self, host: &PeerId, message: RawMessage) {
@@ -256,24 +263,35 @@ impl Upstream {
         }
     }
 
-    /// The newest open call of `peer`, if a message cannot reach it otherwise.
+    /// The newest open call of `peer`, if a message cannot reach it otherwise. One that can carry an
+    /// input request comes first.
     fn call_that_reaches(&self, peer: &Arc<Peer>) -> Option<Arc<Origin>> {
         if peer.session.lock().handshake().is_some() && peer.outbox.has_reader(Some(SESSION_STREAM))
         {
             return None;
         }
         let calls = Vec::from_iter(self.usage.lock().calls.values().map(|(it, _)| it.clone()));
-        let reaches = |origin: &Arc<Origin>| {
-            origin.waiter().is_some_and(|it| Arc::ptr_eq(&it.peer, peer) && it.is_heard())
-        };
-        calls.into_iter().rev().find(reaches)
+        let heard = calls.into_iter().filter_map(|origin| {
+            let waiter =
+                origin.waiter().filter(|it| Arc::ptr_eq(&it.peer, peer) && it.is_heard())?;
+            Some((takes_input(&waiter.method), origin))
+        });
+        heard.max_by_key(|(takes_input, _)| *takes_input).map(|(_, origin)| origin)
     }
 
     fn audience(&self, message: &RawMessage, is_request: bool, is_tied: bool) -> Audience<PeerId> {
         match &self.owner {
             Some(_) if self.relay.is_transparent() && is_tied => Audience::Caller,
             Some(owner) if self.relay.is_transparent() => Audience::Host(owner.clone()),
-            _ => audience(message.method(), is_request, is_tied, &self.usage.lock().users),
+            _ => {
+                let Usage { users, all_users, .. } = &*self.usage.lock();
+                audience(
+                    message.method(),
+                    is_request,
+                    is_tied,
+                    if is_request { users } else { all_users },
+                )
+            }
         }
     }
 
@@ -401,9 +419,8 @@ impl Drop for OpenCall {
     fn drop(&mut self) {
         let mut usage = self.upstream.usage.lock();
         let call = usage.calls.remove(&self.number);
-        match usage.counts.get_mut(&self.share) {
-            Some(count @ 2..) => *count -= 1,
-            _ => _ = usage.counts.remove(&self.share),
+        if Arc::strong_count(&self.slots) == 2 {
+            usage.slots.remove(&self.share);
         }
         drop(usage);
         call.inspect(|(origin, _)| origin.end());

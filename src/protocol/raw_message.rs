@@ -33,21 +33,23 @@ pub(crate) struct RawMessage {
     method: Option<Cow<'static, str>>,
     parts: [Option<Range<usize>>; 8],
     flaw: Option<&'static str>,
+    has_one_name: bool,
 }
 
 impl RawMessage {
     /// `None` if the text is anything but one object.
     pub fn read(text: &str) -> Option<Self> {
         let (mut parts, mut flaw) = <([Option<Range<usize>>; 8], _)>::default();
-        let (mut scanner, mut subjects) = (Scanner::new(text), [None; SUBJECTS.len()]);
+        let (mut scanner, mut subjects, mut names) =
+            (Scanner::new(text), [None; SUBJECTS.len()], 0);
         scanner.object(|scanner, key| {
-            let mut note_param = |key: &str, value| match SUBJECTS.iter().position(|it| *it == key)
-            {
-                Some(index) => subjects[index] = unless_null(value),
-                None if key == "_meta" => {
-                    parts[Part::Meta as usize] = unless_null(value).map(|it| span_in(text, it))
+            let mut note_param = |key: &str, value| {
+                names += usize::from(is_spelling_of("name", key));
+                if let Some(index) = SUBJECTS.iter().position(|it| *it == key) {
+                    subjects[index] = unless_null(value);
+                } else if key == "_meta" {
+                    parts[Part::Meta as usize] = unless_null(value).map(|it| span_in(text, it));
                 }
-                None => {}
             };
             let value = if key == "params" {
                 scanner.value_with_members(&mut note_param)
@@ -80,7 +82,7 @@ impl RawMessage {
         parts[Part::Subject as usize] =
             subject.and_then(|index| Some(span_in(text, subjects[index]?)));
         let method = known.map(|it| it.name.into()).or_else(|| Some(method?.into_owned().into()));
-        Some(Self { text: text.into(), method, parts, flaw })
+        Some(Self { text: text.into(), method, parts, flaw, has_one_name: names == 1 })
     }
 
     /// A message of our own.
@@ -130,6 +132,11 @@ impl RawMessage {
     /// The tool, prompt, resource or task that a request is about.
     pub fn subject(&self) -> Option<Cow<'_, str>> {
         json::string_in(self.part(Part::Subject)?)
+    }
+
+    /// Whether every reader would take the same tool or prompt from it.
+    pub fn has_plain_subject(&self) -> bool {
+        self.has_one_name && self.subject().is_some()
     }
 
     /// The value at a path through `params`. One that is `null` counts as missing.

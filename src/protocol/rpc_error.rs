@@ -37,6 +37,7 @@ impl RpcError {
     pub(crate) const RESOURCE_NOT_FOUND: i64 = -32002;
     pub(crate) const HEADER_MISMATCH: i64 = -32020;
     pub(crate) const MISSING_CAPABILITY: i64 = -32021;
+    pub(crate) const URL_ELICITATION_REQUIRED: i64 = -32042;
     pub(crate) const UNSUPPORTED_REVISION: i64 = -32022;
 
     /// An error without data.

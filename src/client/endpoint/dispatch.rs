@@ -20,6 +20,9 @@ use crate::{
     util::clock::Deadline,
 };
 
+/// For a `Retry-After`. A gateway's call has no timeout, and its host cannot see why it waits.
+const MAX_RELAY_WAIT: Duration = Duration::from_secs(10);
+
 /// One call of the host, with its deadline.
 pub(crate) struct Dispatch<'a, R: ?Sized> {
     pub(super) route: &'a R,
@@ -100,7 +103,11 @@ impl<'a, R: Route + ?Sized> Dispatch<'a, R> {
             session_ended,
             is_repeatable: false,
             spans_sessions: self.route.spans_sessions(),
-            time_left: self.deadline.left(),
+            time_left: self.deadline.left().min(if self.server().relay.is_some() {
+                MAX_RELAY_WAIT
+            } else {
+                Duration::MAX
+            }),
         }
     }
 

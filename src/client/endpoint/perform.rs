@@ -24,7 +24,7 @@ use crate::{
         snapshot::{CallCounts, Outcome},
     },
     protocol::{LazyRaw, List, Method, Tool, ToolResult},
-    util::{clock::sleep_until, lock::Lock},
+    util::{clock::now, lock::Lock},
 };
 
 /// What the parts of one call share. A task's handle keeps it from one wait to the next.
@@ -211,16 +211,12 @@ pub(crate) async fn pass(
     let mut call = Call::new(route, method, subject.as_deref(), options);
     let (mut dispatch, scope) = (call.dispatch(route, options), call.guard.scope().cloned());
     let sending = async {
-        let turn = async {
-            let turn = relay.turn.lock().await;
-            if wakeable_at.is_some() {
-                sleep_until(wakeable_at).await;
-            }
-            turn
-        };
-        let turn = dispatch.deadline.within(pin!(turn)).await;
+        let turn = dispatch.deadline.within(pin!(relay.turn.lock())).await;
         let turn =
             Some(turn.ok_or_else(|| super::admission::timeout_error(route, &dispatch.deadline))?);
+        if let Some(at) = wakeable_at {
+            Box::pin(dispatch.sleep(at.saturating_duration_since(now()))).await;
+        }
         dispatch.run(&mut Passing { request, scope, turn }).await
     };
     let outcome = call.drive(route, pin!(sending)).await;

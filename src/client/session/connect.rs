@@ -55,7 +55,7 @@ impl ConnectAttempt<'_> {
         let settings = self.server.settings();
         let usual = download_time.limit(settings.connect_timeout, self.has_connected);
         let relay = self.server.relay.as_ref().filter(|_| !settings.chosen.connect_timeout);
-        relay.filter(|it| it.is_transparent()).map_or(usual, |relay| relay.start_limit(usual))
+        relay.map_or(usual, |relay| relay.start_limit(usual))
     }
 
     fn begin(&mut self, clock: Clock) -> (Attempt, Arc<Connection>) {

@@ -8,6 +8,7 @@ use tracing::warn;
 use super::{
     Connection, TaskEvent,
     pending::{Doubt, Role},
+    server_requests::is_tied,
 };
 use crate::{
     client::{error::Error, handlers::Direction},
@@ -151,9 +152,8 @@ impl Connection {
             // It comes whenever a person is done, so whatever call is open then has not caused it.
             (_, "notifications/elicitation/complete", _) => {}
             (NoticeKind::Log | NoticeKind::Other, ..) => {
-                if let Some(receive) =
-                    self.cause_of(params, stream).and_then(|it| it.on_notice.clone())
-                {
+                let cause = self.cause_of(params, stream).filter(|_| is_tied(params, stream));
+                if let Some(receive) = cause.and_then(|it| it.on_notice.clone()) {
                     let received = catch(|| receive(Notice::new(method, params)));
                     return received.unwrap_or_else(|panic| {
                         warn!("{}", self.server.context.panicked("taking a notification", &panic));

@@ -199,7 +199,7 @@ impl CallOptions {
         self
     }
 
-    /// Receives the log messages and unknown notifications that are [taken to belong](crate::ServerRequest::context)
+    /// Receives the log messages and unknown notifications that [certainly belong](crate::ServerRequest::certain_context)
     /// to this call, before it returns. They are then not events. It must not block.
     pub fn on_notice(mut self, receive: impl Fn(Notice) + Send + Sync + 'static) -> Self {
         self.relay_mut().on_notice = Some(Arc::new(receive));

@@ -3,11 +3,15 @@
 use std::{sync::Arc, time::Instant};
 
 use serde_json::value::RawValue;
+use tokio::time::timeout_at;
 
 use super::{Tether, shared::Availability};
 use crate::{
     client::{
-        endpoint::perform::{self, Call},
+        endpoint::{
+            Route as _,
+            perform::{self, Call},
+        },
         error::Error,
         session::{
             AnySession, CallOptions, Operation, ResolveTool,
@@ -18,7 +22,7 @@ use crate::{
     protocol::{List, LogLevel, Method, RawMessage},
     settings::Settings,
     states::State,
-    util::{clock::sleep_until, redaction::Secrets},
+    util::redaction::Secrets,
 };
 
 /// Tells the session that nobody waits for a request any more, however its future ends.
@@ -105,7 +109,9 @@ impl Tether {
         it: O,
     ) -> Result<O::Output, Error> {
         if let Some(at) = self.wakeable_at() {
-            sleep_until(at).await;
+            let shared = self.route();
+            let stopping = shared.endpoint.server().until(|| shared.is_stopping().then_some(()));
+            _ = timeout_at(at.into(), stopping).await;
         }
         let call = Call::new(self.route(), method.name, None, &CallOptions::new());
         perform::operation(self.route(), call, it).await

@@ -186,7 +186,8 @@ fn goose_skips_its_own_extensions_and_takes_no_tools_for_all() {
     let tracker = Server::http("https://tracker.example/blue/mcp")
         .header("Authorization", format!("Bearer {TOKEN}"))
         .include_tools(["search"]);
-    let notes = notes().arg("--fast").env("MODE", "fast").env("TOKEN", TOKEN);
+    let notes =
+        notes().arg("--fast").env("MODE", "fast").env("TOKEN", TOKEN).timeout(seconds(300.0));
     assert_lists(&sample("goose/config.yaml"), [("notes", notes), ("tracker", tracker)]);
     let enabled = loader().parse("extensions: {todo: {type: platform, enabled: true}}").unwrap();
     assert_eq!(messages(&enabled), ["skipped: only Goose can start this extension"]);

@@ -119,8 +119,10 @@ impl HttpGateway {
         let headers = parts.headers;
         let known = headers::text(&headers, &SESSION_ID)
             .and_then(|it| self.sessions.get(it, only.as_deref()));
-        let share = known.as_ref().map_or(&self.upstreams.share, |peer| &peer.outbox.share);
-        let frame = Frame::read(&read_body(body, share).await?);
+        let share = known
+            .as_ref()
+            .map_or_else(|| self.upstreams.share.sibling(), |it| it.outbox.share.clone());
+        let frame = Frame::read(&read_body(body, &share).await?);
         let takes_events = headers::takes_events(&headers);
         let session = || self.session(&headers, || known);
         let peer = match &frame {

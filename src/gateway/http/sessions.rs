@@ -69,7 +69,8 @@ impl Sessions {
     pub async fn insert(&self, peer: Arc<Peer>) -> Option<String> {
         let needs_servers = !peer.upstreams.has_room_for(peer.only.as_deref());
         let is_full = self.0.lock().len() >= MAX_SESSIONS;
-        if (is_full || needs_servers) && self.make_room(needs_servers) && needs_servers {
+        let has_made_room = (is_full || needs_servers) && self.make_room(needs_servers);
+        if has_made_room && needs_servers {
             _ = timeout(STOP_WAIT, peer.upstreams.room()).await;
         }
         let (mut sessions, id) = (self.0.lock(), random_token());

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use super::{
-    names::{is_plain, is_secret_name},
+    names::{is_plain, says_secret},
     password_in_url,
 };
 use crate::util::shell;
@@ -34,7 +34,8 @@ fn secrets_in<'a>(words: &[&'a str]) -> Vec<(usize, &'a str)> {
         let named = match option {
             "-H" | "--header" => Some(value.split_once(':').unwrap_or((option, value))),
             _ if !option.starts_with('-') && holder != index => None,
-            _ => is_secret_name(option).then_some((option, value)),
+            _ if holder != index && value.starts_with("--") => None,
+            _ => says_secret(option).then_some((option, value)),
         };
         if let Some((_, value)) = named.filter(|(name, value)| !is_plain(name, value)) {
             // Before its parts, so that it is still whole when it is replaced.

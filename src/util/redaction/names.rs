@@ -2,6 +2,8 @@
 
 /// The value of a name that ends like this is a secret, whatever it looks like.
 const SECRET_ENDINGS: &str = "key token secret password passwd _pass _pwd _pin authorization";
+/// A name that ends like this, such as `AUTH_URL`, says how or where a secret is used.
+const SETTING_ENDINGS: &str = "url uri endpoint type mode flow method sock file path dir";
 const SWITCHES: &str = "true false none null";
 /// Common settings, which are also common words in an error.
 const PLAIN_WORDS: &str = "auto always never default disabled enabled \
@@ -16,12 +18,13 @@ pub(super) fn is_secret_name(name: &str) -> bool {
     SECRET_ENDINGS.split(' ').any(|ending| name.ends_with(ending))
 }
 
-/// Whether a variable's name has such a word anywhere, as `SECRET_KEY_BASE` and `GITHUB_PAT` do.
-#[cfg(feature = "stdio")]
+/// Whether the name of a variable or an option has such a word anywhere, as `SECRET_KEY_BASE` and `GITHUB_PAT` do.
 pub(crate) fn says_secret(name: &str) -> bool {
     let is_secret =
         |word| is_secret_name(word) || is_among("pat auth credentials cookie dsn", word);
-    is_secret_name(name) || name.split('_').any(is_secret)
+    let mut words = name.split(['_', '-']);
+    let is_setting = words.clone().next_back().is_some_and(|last| is_among(SETTING_ENDINGS, last));
+    is_secret_name(name) || (!is_setting && words.any(is_secret))
 }
 
 /// Whether hiding this value would only make errors unreadable.

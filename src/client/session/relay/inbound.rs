@@ -110,7 +110,7 @@ impl Connection {
         let id = request.message.id().unwrap_or("null");
         let (key, written) = outcome.map_or_else(|it| ("error", it.get()), |it| ("result", it));
         let changed = match outcome {
-            Err(error) => scrubbed(error, &self.server.context.secrets).map(|it| it.get().into()),
+            Err(error) => Some(self.without_secrets(error)),
             Ok(result) if request.is(Method::LISTEN) => {
                 let named = SUBSCRIPTION
                     .iter()
@@ -131,6 +131,21 @@ impl Connection {
             std::borrow::Cow::Borrowed(_) => text,
             std::borrow::Cow::Owned(line) => line,
         }
+    }
+
+    /// Its keys and its code stay as they are, and so do the URLs that a person must open.
+    fn without_secrets(&self, error: &RawValue) -> String {
+        let has_urls = json::field(error, "code") == Some(RpcError::URL_ELICITATION_REQUIRED);
+        let (mut text, mut values) = (error.get().to_owned(), Vec::new());
+        let is_object = json::for_each_member(error.get(), |key, value| {
+            values.extend((key != "code" && !(key == "data" && has_urls)).then_some(value));
+        });
+        values.extend((!is_object).then_some(error));
+        for value in values.into_iter().rev() {
+            let clean = scrubbed(value, &self.server.context.secrets).unwrap_or_default();
+            text.replace_range(span_in(error.get(), value.get()), clean.get());
+        }
+        text
     }
 
     /// Records what a request that has succeeded leaves behind.

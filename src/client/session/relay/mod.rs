@@ -64,6 +64,8 @@ pub(crate) trait Downstream: Send + Sync {
 /// What outlasts a server's sessions, and the server itself if a reload replaces it.
 pub(crate) struct Relay {
     downstream: Weak<dyn Downstream>,
+    /// One host has the server to itself.
+    is_own: bool,
     /// Once cleared, it stays so.
     is_transparent: AtomicBool,
     /// The revision to offer first when the library negotiates.
@@ -106,6 +108,8 @@ type OnReply = Box<dyn Fn(Reply<'_>) + Send + Sync>;
 /// A host's request.
 pub(crate) struct Relayed {
     pub message: Arc<RawMessage>,
+    /// False if the server is known to repeat no tool's argument in a header.
+    pub may_need_headers: bool,
     /// The host's.
     revision: Revision,
     /// Taken by the first reply. `None` from the start for an opening that no host has sent.
@@ -122,11 +126,13 @@ pub(crate) struct Relayed {
 impl Relay {
     pub fn new(
         downstream: Weak<dyn Downstream>,
+        is_own: bool,
         is_transparent: bool,
         first_offer: Option<Revision>,
     ) -> Self {
         Self {
             downstream,
+            is_own,
             is_transparent: is_transparent.into(),
             first_offer,
             opening: watch::Sender::new(None),
@@ -140,11 +146,13 @@ impl Relay {
         self.is_transparent.load(SeqCst)
     }
 
-    /// The limit of an attempt, where the user has set none. The host decides how long the first
-    /// start may take, and a later one gets twice the time that any has needed.
+    /// The limit of an attempt, where the user has set none. A host decides how long the first
+    /// start of its own server may take. A later one gets twice the time that any has needed.
     pub(super) fn start_limit(&self, usual: Duration) -> Duration {
         let slowest = self.history.lock().slowest_start;
-        slowest.map_or(crate::policy::LONGEST, |slowest| usual.max(slowest * 2))
+        slowest.map_or(if self.is_own { crate::policy::LONGEST } else { usual }, |slowest| {
+            usual.max(slowest * 2)
+        })
     }
 
     pub(super) fn started_in(&self, time: Duration) {
@@ -157,6 +165,7 @@ impl Relayed {
     pub fn new(message: Arc<RawMessage>, revision: Revision, on_reply: Option<OnReply>) -> Self {
         Self {
             message,
+            may_need_headers: true,
             revision,
             on_reply: Lock::new(on_reply),
             ended: SetOnce::new(),

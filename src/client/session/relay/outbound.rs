@@ -135,7 +135,11 @@ impl Connection {
     fn takes_as_written(&self, request: &Relayed) -> bool {
         let (server, is_call) = (&self.server, request.is(Method::CALL_TOOL));
         let is_checked = match request.message.method() {
-            "tools/call" if server.checks_tool_calls() => true,
+            "tools/call" if !server.handlers.client.approvers.is_empty() => true,
+            // The filter has let the name pass, but the server might read another.
+            "tools/call" if !request.message.has_plain_subject() && server.checks_tool_calls() => {
+                true
+            }
             "tools/list" => !server.filter.lock().is_empty(),
             "tools/call" | "prompts/get" | "resources/read" => {
                 self.is_stateless() && server.settings().limits_input()
@@ -143,8 +147,8 @@ impl Connection {
             _ => false,
         };
         let needs_translation = match self.is_transparent() {
-            // Some of its arguments are repeated in headers, by the tool's schema.
-            true => is_call && self.is_stateless_http(self.revision()),
+            // Some of its arguments may be repeated in headers, by the tool's schema.
+            true => is_call && request.may_need_headers && self.is_stateless_http(self.revision()),
             false => {
                 let tool = request.message.subject().filter(|_| is_call);
                 let may_be_task = tool.is_some_and(|tool| self.requires_task(&tool).is_some());
