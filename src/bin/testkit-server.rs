@@ -16,6 +16,8 @@ usage: testkit-server [FLAG]... [-- ANYTHING...]
 Flags take effect in the order given:
   --stateless          speak revision 2026-07-28 only
   --journal FILE       append {pid, method, message} for each message, before acting on it
+  --tool NAME          offer one more tool
+  --roots MS           ask for the roots that long after the handshake
   --ignore-term        ignore SIGTERM, SIGINT and SIGHUP
   --ignore-eof         stay alive when stdin closes
   --grandchild FILE    start a child that ignores SIGTERM and holds stdout; append its pid to FILE
@@ -56,6 +58,13 @@ async fn run() -> Outcome {
         match flag.as_str() {
             "--stateless" => drop(mock.era(Era::Stateless)),
             "--journal" => journal_to_file(&mock, &value()?)?,
+            "--tool" => drop(mock.tool(&value()?, |_| Script::new().text("done"))),
+            "--roots" => {
+                let wait = Duration::from_millis(value()?.parse()?);
+                let ask =
+                    move |_: &Received| Script::new().delay(wait).ask("roots/list", json!({}));
+                drop(mock.on("notifications/initialized", ask));
+            }
             "--ignore-term" => ignore_signals()?,
             "--ignore-eof" => ignore_eof = true,
             "--grandchild" => append_line(&append_to(&value()?)?, spawn_grandchild()?)?,

@@ -28,9 +28,9 @@ use crate::{
 /// Far beyond any real list of tools, and still safe to read whole.
 const LARGEST_FILE: u64 = 64 << 20;
 /// How long a stop waits for the last write. A stuck disk must not outlast the shutdown's limit.
-const LONGEST_FLUSH: Duration = Duration::from_secs(1);
+pub(crate) const LONGEST_FLUSH: Duration = Duration::from_secs(1);
 
-pub(super) type Cached = (Arc<ServerInfo>, Arc<[Tool]>);
+pub(crate) type Cached = (Arc<ServerInfo>, Arc<[Tool]>);
 
 /// Keeps one server's file in step with its sessions.
 pub(super) struct ToolCache {
@@ -51,9 +51,8 @@ struct Observed {
 impl ToolCache {
     /// `None` without a state directory.
     pub fn new(server: &Server) -> Option<Self> {
-        let state = storage::state_dir(&server.host_or_default().parts().host_env.state_dir)?;
         Some(Self {
-            directory: state.join("tools"),
+            directory: state_dir(server)?.join("tools"),
             may_use_oauth: may_use_oauth(server),
             observed: Lock::default(),
             writing: Lock::default(),
@@ -62,15 +61,7 @@ impl ToolCache {
 
     /// Blocks. A file that cannot be used is replaced after the next connection.
     pub fn load(&self, identity: Identity) -> Option<Cached> {
-        let path = self.path(identity);
-        let read = storage::read_capped(&path, LARGEST_FILE);
-        if read.is_ok() {
-            let _ = storage::touch(&path);
-        }
-        self.directory.parent().into_iter().for_each(storage::remove_unused);
-        read.and_then(|bytes| decode(&bytes, identity))
-            .inspect_err(|error| debug!("the tool cache {} is not used: {error}", path.display()))
-            .ok()
+        load(&self.path(identity), |bytes| decode(bytes, identity))
     }
 
     /// `tools` are those before the filter.
@@ -140,7 +131,23 @@ impl ToolCache {
     }
 }
 
-fn discard(path: &Path) -> io::Result<()> {
+pub(crate) fn state_dir(server: &Server) -> Option<PathBuf> {
+    storage::state_dir(&server.host_or_default().parts().host_env.state_dir)
+}
+
+/// Reads a file in a folder of the state directory, and notes that it is still in use. Blocks.
+pub(crate) fn load<T>(path: &Path, decode: impl FnOnce(&[u8]) -> io::Result<T>) -> Option<T> {
+    let read = storage::read_capped(path, LARGEST_FILE);
+    if read.is_ok() {
+        let _ = storage::touch(path);
+    }
+    path.ancestors().nth(2).into_iter().for_each(storage::remove_unused);
+    read.and_then(|bytes| decode(&bytes))
+        .inspect_err(|error| debug!("the cache {} is not used: {error}", path.display()))
+        .ok()
+}
+
+pub(crate) fn discard(path: &Path) -> io::Result<()> {
     match fs::remove_file(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         outcome => outcome,
@@ -149,7 +156,7 @@ fn discard(path: &Path) -> io::Result<()> {
 
 /// Every other credential is part of the identity.
 #[cfg(feature = "oauth")]
-fn may_use_oauth(server: &Server) -> bool {
+pub(crate) fn may_use_oauth(server: &Server) -> bool {
     let http = &server.settings.http;
     let has_its_own_token = http.bearer_token_env_var.is_some()
         || http.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
@@ -157,7 +164,7 @@ fn may_use_oauth(server: &Server) -> bool {
 }
 
 #[cfg(not(feature = "oauth"))]
-fn may_use_oauth(_: &Server) -> bool {
+pub(crate) fn may_use_oauth(_: &Server) -> bool {
     false
 }
 
@@ -183,20 +190,21 @@ pub(super) fn encode(
     info: &ServerInfo,
     tools: &Arc<[Tool]>,
 ) -> io::Result<Vec<u8>> {
+    let (private, StoredInfo { revision, transport, info }) =
+        (info.has_private_tools, StoredInfo::of(info));
     Ok(serde_json::to_vec(&CacheFile {
         version: VERSION,
         identity: identity.to_string(),
-        revision: info.revision.to_string(),
-        transport: info.transport.to_string(),
-        private: info.has_private_tools,
-        info: info.json.clone(),
+        revision,
+        transport,
+        private,
+        info,
         tools: tools.clone(),
     })?)
 }
 
 pub(super) fn decode(bytes: &[u8], identity: Identity) -> io::Result<Cached> {
     let record: CacheFile = serde_json::from_slice(bytes)?;
-    let unusable = |problem: &str| io::Error::new(io::ErrorKind::InvalidData, problem);
     if record.version != VERSION {
         return Err(unusable("it is of another version"));
     }
@@ -207,14 +215,38 @@ pub(super) fn decode(bytes: &[u8], identity: Identity) -> io::Result<Cached> {
     if record.tools.is_empty() || !record.tools.iter().all(|tool| names.insert(tool.name())) {
         return Err(unusable("its list of tools is empty or repeats a name"));
     }
-    let transport = TRANSPORTS.into_iter().find(|kind| kind.to_string() == record.transport);
-    let info = ServerInfo {
-        json: record.info,
-        revision: Revision::named(&record.revision)
-            .ok_or_else(|| unusable("its revision is unknown"))?,
-        transport: transport.ok_or_else(|| unusable("its transport is unknown"))?,
-        identity: Some(identity),
-        has_private_tools: record.private,
-    };
-    Ok((Arc::new(info), record.tools))
+    let CacheFile { revision, transport, private, info, tools, .. } = record;
+    let info = StoredInfo { revision, transport, info }.read(identity)?;
+    Ok((Arc::new(ServerInfo { has_private_tools: private, ..info }), tools))
+}
+
+pub(crate) fn unusable(problem: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, problem)
+}
+
+/// A [`ServerInfo`] in a file.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct StoredInfo {
+    revision: String,
+    transport: String,
+    info: Box<RawValue>,
+}
+
+impl StoredInfo {
+    pub fn of(info: &ServerInfo) -> Self {
+        let (revision, transport) = (info.revision.to_string(), info.transport.to_string());
+        Self { revision, transport, info: info.json.clone() }
+    }
+
+    pub fn read(self, identity: Identity) -> io::Result<ServerInfo> {
+        let transport = TRANSPORTS.into_iter().find(|kind| kind.to_string() == self.transport);
+        Ok(ServerInfo {
+            json: self.info,
+            revision: Revision::named(&self.revision)
+                .ok_or_else(|| unusable("its revision is unknown"))?,
+            transport: transport.ok_or_else(|| unusable("its transport is unknown"))?,
+            identity: Some(identity),
+            has_private_tools: false,
+        })
+    }
 }

@@ -41,9 +41,14 @@ impl Lookup {
     fn of(server: &Server) -> Self {
         let identity = server.identity();
         // Without an identity beforehand, a file could be written but never found again.
-        let cache =
-            (server.settings.lazy && identity.is_some()).then(|| ToolCache::new(server)).flatten();
-        let cached = cache.as_ref().zip(identity).and_then(|(cache, key)| cache.load(key));
+        let Some(key) = identity.filter(|_| server.settings.lazy) else {
+            return Self { identity, ..Self::default() };
+        };
+        let relay = server.relay.as_deref();
+        let recalled = relay.and_then(|it| it.downstream()?.recall(server, key));
+        // A transparent session lists nothing for the library.
+        let cache = ToolCache::new(server).filter(|_| relay.is_none_or(|it| !it.is_transparent()));
+        let cached = recalled.or_else(|| cache.as_ref()?.load(key));
         Self { identity, cache: cache.map(Arc::new), cached }
     }
 }

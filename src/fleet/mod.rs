@@ -8,7 +8,7 @@
 //! call's name is resolved in the catalog, by the rules of `names`, and then goes straight to that
 //! member's tether. `lists` finds the server of a resource or a prompt.
 
-mod cache;
+pub(crate) mod cache;
 mod catalog;
 mod launch;
 mod lists;

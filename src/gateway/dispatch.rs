@@ -97,6 +97,9 @@ impl Request {
         }
         let _listener = (method == Method::LISTEN.name).then(|| self.listen_for_lists().0);
         _listener.iter().for_each(|listener| upstream.listeners.add(listener));
+        if let Some(dispatched) = self.answer_at_rest(upstream).await {
+            return Some(dispatched);
+        }
         match forward(target, self, View::Transparent).await? {
             Err(_) if is_ping => Some(Ok(Some(empty()))),
             dispatched => Some(dispatched),
@@ -112,6 +115,9 @@ impl Request {
         }
         if !waiter.profile.revision.is_stateless() {
             _ = self.listener();
+        }
+        if let Some(dispatched) = self.open_at_rest(upstream) {
+            return Some(dispatched);
         }
         let opened = upstream.with_tether(|tether| {
             let (waiter, message) = (waiter.clone(), self.message.clone());
@@ -207,7 +213,10 @@ impl Request {
         let Some(Target { upstream, .. }) = only else {
             let targets = peer.targets(profile)?;
             join_all(targets.iter().map(|Target { upstream, .. }| async {
-                let set_back = async { Some(upstream.tether()?.set_back().await) };
+                let set_back = async {
+                    upstream.tether()?.set_back().await;
+                    Some(())
+                };
                 tokio::select! {
                     _ = timeout_at(upstream.started_at + START_WAIT, described(upstream)) => {}
                     _ = set_back => {}

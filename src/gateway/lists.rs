@@ -71,10 +71,10 @@ impl Lists {
 struct Known {
     /// What a host may have been given.
     items: Option<Items>,
+    /// The host has not read them to the last page.
+    is_partial: bool,
     /// All who ask meanwhile share one request.
     fetch: Option<Arc<Fetch>>,
-    /// The host has not read on to the last page.
-    is_partial: bool,
     traits: Option<ToolTraits>,
 }
 
@@ -88,6 +88,14 @@ struct Fetch {
 impl Upstream {
     pub fn known(&self, list: List) -> Option<Items> {
         self.lists.lock().0.get(list.method.name)?.items.clone()
+    }
+
+    pub fn whole(&self, list: List) -> Option<Items> {
+        self.lists.lock().0.get(list.method.name).filter(|it| !it.is_partial)?.items.clone()
+    }
+
+    pub fn set_list(&self, list: List, items: &Items) {
+        self.lists.lock().0.entry(list.method.name).or_default().items = Some(items.clone());
     }
 
     fn is_down(&self) -> bool {
@@ -157,7 +165,7 @@ impl Upstream {
             _ if self.info()?.offers(list.capability) => self.known(list)?,
             _ => Items::default(),
         };
-        self.lists.lock().0.entry(list.method.name).or_default().items = Some(items.clone());
+        self.set_list(list, &items);
         Some(items)
     }
 
@@ -199,6 +207,9 @@ impl Upstream {
         }
         let is_news = fetch.is_news.load(Relaxed);
         drop(lists);
+        if outcome.is_ok() {
+            self.save_run();
+        }
         if has_changed && is_news {
             self.announce(list.capability);
         }
@@ -207,15 +218,18 @@ impl Upstream {
 
     /// Remembers a page that is passed on to a host.
     pub fn saw_page(&self, list: List, is_first: bool, page: &str) {
-        let items = json::member_of_text(page, list.key).and_then(json::parse::<Vec<&RawValue>>);
+        let [items, cursor] = json::members_of_text(page, [list.key, "nextCursor"]);
+        let items = items.and_then(|it| serde_json::from_str::<Vec<&RawValue>>(it).ok());
         let items = items.into_iter().flatten().map(json::owned_line);
         let mut lists = self.lists.lock();
         let Known { items: known, is_partial, .. } = lists.0.entry(list.method.name).or_default();
-        *is_partial = json::members_of_text(page, ["nextCursor"])[0].is_some();
+        *is_partial = cursor.and_then(json::unless_null).is_some();
         let earlier = if is_first { Some(Items::default()) } else { known.take() };
         let whole = earlier.map(|earlier| Items::from_iter(earlier.iter().cloned().chain(items)));
         let bytes = |items: &Items| items.iter().map(|it| it.get().len()).sum::<usize>();
         *known = whole.filter(|whole| bytes(whole) <= MAX_REMEMBERED_BYTES);
+        drop(lists);
+        self.save_run();
     }
 
     /// The server has said so. A request that is under way may bring the old list.
@@ -226,9 +240,17 @@ impl Upstream {
         self.announce(capability);
     }
 
-    /// Asks again for each list that a host has, and announces those that differ.
+    /// Asks again for each list that a host has, and announces those that differ. A lazy server is
+    /// asked for all that it offers, which the host may want in the next run.
     pub fn compare_lists(&self) {
-        for list in LISTS.into_iter().filter(|list| self.known(*list).is_some()) {
+        let may_ask = |info: &Arc<ServerInfo>| {
+            self.is_lazy() && (info.revision().is_stateless() || !self.relay.awaits_initialized())
+        };
+        let lazy = self.info().filter(may_ask);
+        let is_for_next_run =
+            |list: &List| lazy.as_ref().is_some_and(|it| it.offers(list.capability));
+        for list in LISTS.into_iter().filter(|it| self.known(*it).is_some() || is_for_next_run(it))
+        {
             self.fetch(list, true);
         }
     }
@@ -237,6 +259,11 @@ impl Upstream {
     pub fn reloaded(&self) {
         match (self.state(), self.info()) {
             (State::Connected, _) => self.compare_lists(),
+            // Its lists are those that the old filter has let through.
+            (State::Recycled, _) if self.relay.is_transparent() && self.relay.has_opening() => {
+                self.compare_lists();
+            }
+            (State::Recycled, _) if self.relay.is_transparent() => {}
             (State::Recycled, Some(info)) => self.announce_offered(&info),
             (State::Stopped, Some(info)) => {
                 self.info.send_replace(None);

@@ -17,12 +17,13 @@
 // `upstream` in the registry of `upstreams`. What a server sends comes to its `upstream` as it is
 // read. `routing` says who may hear it, and it goes through the call's `origin` or a `listener` into
 // that host's `outbox`, within the `budget`. `session`, `routing`, `message`, `profile`, `schema` and
-// `translate` are pure.
+// `translate` are pure. While a server is lazy or idle, `resting` answers for it from its `last_run`.
 mod budget;
 mod catalog;
 mod dispatch;
 mod forward;
 mod http;
+mod last_run;
 mod listener;
 mod lists;
 mod members;
@@ -32,6 +33,7 @@ mod origin;
 mod outbox;
 mod peer;
 mod profile;
+mod resting;
 mod routing;
 mod schema;
 mod session;
@@ -58,6 +60,7 @@ pub use self::{
 use crate::{
     client::error::{Error, ErrorKind},
     config::Config,
+    fleet::Member,
 };
 
 /// A [`Fleet`](crate::Fleet) that any MCP client can use, whatever its revision.
@@ -99,6 +102,12 @@ impl Gateway {
     /// are told of the lists that change.
     pub fn reload(&self, config: Config) {
         self.0.reload(config);
+    }
+
+    /// Each server as it is now, to show or to restart. An isolated one is there once for each host
+    /// that has it, with the name that this host has given for itself.
+    pub fn members(&self) -> Vec<(Member, Option<String>)> {
+        self.0.members()
     }
 
     /// Serves one host, one message a line, until its input ends or the gateway shuts down.

@@ -10,6 +10,8 @@ pub struct GatewayOptions {
     pub(super) isolate: bool,
     pub(super) only: Option<Arc<str>>,
     pub(super) timeout: Option<Duration>,
+    pub(super) lazy: bool,
+    pub(super) idle_timeout: Option<Duration>,
 }
 
 impl GatewayOptions {
@@ -34,6 +36,17 @@ impl GatewayOptions {
     /// lasts until its host cancels it.
     pub fn timeout(self, limit: Duration) -> Self {
         Self { timeout: Some(limit), ..self }
+    }
+
+    /// Makes the servers [lazy](crate::Server::lazy) that do not say whether they are. A host's
+    /// opening and its lists are then answered from the last run.
+    pub fn lazy(self, lazy: bool) -> Self {
+        Self { lazy, ..self }
+    }
+
+    /// The [idle timeout](crate::Policy::idle_timeout) of the servers that set none.
+    pub fn idle_timeout(self, limit: Duration) -> Self {
+        Self { idle_timeout: Some(limit), ..self }
     }
 
     /// Serves this server alone and as itself: its own names, info and methods.

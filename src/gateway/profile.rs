@@ -6,7 +6,10 @@ use super::{
     members::Members,
     message::{invalid, unknown_method},
 };
-use crate::protocol::{LogLevel, RawMessage, Revision, RpcError, TASKS_EXTENSION, json, meta_key};
+use crate::{
+    protocol::{LogLevel, RawMessage, Revision, RpcError, TASKS_EXTENSION, json, meta_key},
+    settings::Identity,
+};
 
 /// The experimental capability in which a gateway lists itself and the gateways before it.
 const VIA: &str = "mcp-tether/via";
@@ -82,6 +85,14 @@ impl Profile {
     pub fn name_and_version(&self) -> Option<(String, String)> {
         let text = |key| Some(self.client.as_ref()?.get(key)?.as_str()?.to_owned());
         Some((text("name")?, text("version").unwrap_or_default()))
+    }
+
+    /// Of what a server's answers may depend on. The host's version would change it with each upgrade.
+    pub fn digest(&self) -> String {
+        let revision = self.unknown_revision.as_deref().unwrap_or(self.revision.as_str());
+        let name = self.name_and_version().map(|(name, _)| name);
+        let host = json!([revision, name, self.capabilities]).to_string();
+        Identity::of([("host", host)]).to_string()
     }
 
     /// Without those for tasks unless it `keeps_tasks`: the gateway then follows them itself.

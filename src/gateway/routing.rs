@@ -9,7 +9,7 @@ pub(super) const LISTS: [List; 4] = [List::TOOLS, List::PROMPTS, List::RESOURCES
 pub(super) enum View {
     /// A server of its own, in a session that its own `initialize` or `server/discover` has opened.
     Transparent,
-    /// One server whose session the gateway has opened: it is shared, lazy, or of the other era.
+    /// One server whose session the gateway has opened: it is shared, or of the other era.
     One,
     Joined,
 }

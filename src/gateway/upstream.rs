@@ -16,6 +16,7 @@ use tracing::{debug, warn};
 
 use super::{
     budget::has_room_for_call,
+    last_run::LastRun,
     listener::{Listeners, Turns},
     lists::Lists,
     message::{self, failed, takes_input},
@@ -38,9 +39,9 @@ use crate::{
         },
         tether::Tether,
     },
-    fleet::{Fleet, Member},
+    fleet::{Fleet, Member, cache::Cached},
     protocol::{LazyRaw, LogLevel, RawMessage, RpcError, json},
-    settings::ProtocolMode,
+    settings::{Identity, ProtocolMode},
     states::State,
     util::{lock::Lock, printable::printable, printable::shortened},
 };
@@ -56,7 +57,10 @@ pub(super) struct Upstream {
     pub fleet: Fleet,
     pub listeners: Arc<Listeners>,
     pub lists: Lock<Lists>,
+    pub last_run: LastRun,
     pub runtime: Handle,
+    /// A shutdown waits for each receiver.
+    pub running: watch::Sender<()>,
     pub started_at: Instant,
     /// From the latest handshake, which may be that of a server which a reload has replaced.
     pub info: watch::Sender<Option<Arc<ServerInfo>>>,
@@ -111,7 +115,9 @@ impl Upstream {
             fleet: group.fleet.clone(),
             listeners: group.listeners.clone(),
             lists: Lock::default(),
+            last_run: LastRun::new(group.owner.as_ref().map(|owner| &*owner.profile)),
             runtime: Handle::current(),
+            running: group.running.clone(),
             started_at: Instant::now(),
             info: watch::Sender::new(None),
             me: me.clone(),
@@ -126,6 +132,11 @@ impl Upstream {
         server.relay = Some(self.relay.clone());
         if let Some(limit) = common.options.timeout.filter(|_| !server.settings.chosen.timeout) {
             server = server.timeout(limit);
+        }
+        let settings = &mut server.settings;
+        settings.lazy |= common.options.lazy && !settings.chosen.lazy;
+        if let Some(limit) = common.options.idle_timeout.filter(|_| !settings.chosen.idle_timeout) {
+            settings.policy = settings.policy.idle_timeout(limit);
         }
         if server.host.is_some() {
             return server;
@@ -222,7 +233,11 @@ impl Upstream {
     pub async fn notify(&self, host: &PeerId, message: RawMessage) {
         self.usage.lock().add_user(host);
         if let Some(tether) = self.tether() {
+            let ends_handshake = message.method() == "notifications/initialized";
             tether.pass_notification(&self.relay, message).await;
+            if ends_handshake && self.state() == State::Connected && self.is_lazy() {
+                self.compare_lists();
+            }
         }
     }
 
@@ -386,6 +401,14 @@ impl Downstream for Upstream {
         responder: Responder,
     ) -> Result<Withdraw, RpcError> {
         self.ask(message, origin_of(call), Box::new(|response| responder.respond(response)))
+    }
+
+    fn asked_for_roots(&self) {
+        self.save_run();
+    }
+
+    fn recall(&self, server: &Server, identity: Identity) -> Option<Cached> {
+        self.read_last_run(server, identity)
     }
 
     fn negotiated(&self, info: ServerInfo) {

@@ -29,7 +29,7 @@ use super::{
 use crate::{
     client::server::Server,
     config::{Config, Entry},
-    fleet::Fleet,
+    fleet::{Fleet, Member},
     protocol::RpcError,
     settings::ProtocolMode,
     util::{lock::Lock, random::random_token},
@@ -88,6 +88,8 @@ pub(super) struct Group {
     pub fleet: Fleet,
     pub listeners: Arc<Listeners>,
     pub owner: Option<Owner>,
+    /// A shutdown waits for each receiver.
+    pub running: watch::Sender<()>,
     common: Arc<Common>,
     only: Option<Arc<str>>,
     upstreams: Lock<BTreeMap<Arc<str>, Arc<Upstream>>>,
@@ -176,6 +178,16 @@ impl Upstreams {
         Ok(())
     }
 
+    pub fn members(&self) -> Vec<(Member, Option<String>)> {
+        let own = Vec::from_iter(self.isolated.lock().groups.iter().filter_map(Weak::upgrade));
+        let mut all = Vec::new();
+        for group in [&self.shared].into_iter().chain(&own).filter(|it| !it.stop.initialized()) {
+            let host = group.owner.as_ref().and_then(|it| Some(it.profile.name_and_version()?.0));
+            all.extend(group.fleet.members().iter().map(|it| (it.clone(), host.clone())));
+        }
+        all
+    }
+
     /// Whether there is an isolated server: any, or the one that is named.
     pub fn isolates(&self, only: Option<&str>) -> bool {
         has_any(&self.isolated.lock().config, only)
@@ -232,9 +244,10 @@ impl Group {
     ) -> Arc<Self> {
         let (fleet, common) = (Fleet::with_host(common.options.host.clone()), common.clone());
         let (listeners, upstreams, slot, stop) = Default::default();
-        let group = Self { fleet, listeners, owner, common, only, upstreams, slot, stop };
+        let running = running.clone();
+        let group = Self { fleet, listeners, owner, running, common, only, upstreams, slot, stop };
         let (fleet, stop, closed) = (group.fleet.clone(), group.stop.clone(), closed.clone());
-        let (running, slot) = (running.subscribe(), group.slot.clone());
+        let (running, slot) = (group.running.subscribe(), group.slot.clone());
         runtime.spawn(async move {
             tokio::select! {
                 _ = stop.wait() => {}
@@ -287,7 +300,7 @@ impl Group {
 /// False if the entry asks for something that only the gateway's own opening can give.
 fn lets_host_open(Server { settings, host, .. }: &Server) -> bool {
     let declares_all = settings.sampling.enabled && settings.elicitation.enabled;
-    declares_all && settings.protocol == ProtocolMode::Auto && !settings.lazy && host.is_none()
+    declares_all && settings.protocol == ProtocolMode::Auto && host.is_none()
 }
 
 impl Drop for Group {

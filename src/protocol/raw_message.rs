@@ -158,11 +158,11 @@ impl RawMessage {
         old.sort_by_key(|it| it.map(str::as_ptr));
         let (mut new, mut copied) = (buffer_pool::take(self.text.len() + 2 * id.len()), 0);
         for old in old.into_iter().flatten().map(|it| span_in(&self.text, it)) {
-            new.extend_from_slice(self.text[copied..old.start].as_bytes());
+            new.extend_from_slice(&self.text.as_bytes()[copied..old.start]);
             new.extend_from_slice(id.as_bytes());
             copied = old.end;
         }
-        new.extend_from_slice(self.text[copied..].as_bytes());
+        new.extend_from_slice(&self.text.as_bytes()[copied..]);
         new
     }
 

@@ -50,6 +50,8 @@ pub(crate) struct Chosen {
     pub max_rpm: bool,
     pub max_tokens_cap: bool,
     pub elicitation_timeout: bool,
+    pub idle_timeout: bool,
+    pub lazy: bool,
 }
 
 impl Settings {
@@ -160,6 +162,7 @@ macro_rules! setters {
         /// A remote server is never recycled: there is no process to stop.
         pub fn policy(mut self, policy: Policy) -> Self {
             self.settings.policy = policy;
+            self.settings.chosen.idle_timeout |= policy.idle_timeout.is_some();
             self
         }
 
@@ -259,6 +262,7 @@ macro_rules! setters {
         /// Lets a fleet publish cached tools, and connect at the first call. Default: false.
         pub fn lazy(mut self, lazy: bool) -> Self {
             self.settings.lazy = lazy;
+            self.settings.chosen.lazy = true;
             self
         }
 

@@ -3,6 +3,8 @@
 
 mod call;
 mod check;
+#[cfg(unix)]
+mod control;
 #[cfg(target_os = "linux")]
 mod descriptors;
 mod dialog;

@@ -58,7 +58,7 @@ async fn a_configs_warnings_go_to_stderr() {
 async fn every_help_page_shows_an_example() {
     let home = TestHome::with(json!({}));
     for subcommand in
-        " check tools resources prompts call watch login logout serve wrap unwrap pipe completions"
+        " check tools resources prompts call watch login logout serve wrap unwrap status logs restart pipe completions"
             .split(' ')
     {
         let outcome = home.run(&format!("{subcommand} --help")).await;

@@ -133,3 +133,36 @@ async fn an_approval_hook_sees_every_call() {
     assert_eq!(result["_meta"]["mcp-tether/delivery"], "not_run");
     assert!(mock.received("tools/call").is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_uri_that_is_handed_out_anywhere_is_read_from_its_server() {
+    let result = json!({ "content": [], "structuredContent": { "report": "x://7" } });
+    let b = listing(Mock::new(), "tools/call", result)
+        .tools([json!({ "name": "make", "_meta": { "x/doc": "x://doc" } })]);
+    let mut host = PlainHost::greet(&start(&[("a", &Mock::new()), ("b", &b)]), HANDSHAKE).await;
+    host.call("b__make").await;
+    for uri in ["x://7", "x://doc"] {
+        host.ask("resources/read", json!({ "uri": uri })).await;
+    }
+    assert_eq!(b.received("resources/read").len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unsubscribe_does_not_overtake_its_subscribe() {
+    let (a, uri) = (Mock::new(), json!({ "uri": "test://greeting" }));
+    let mut host = PlainHost::greet(&start(&[("a", &a)]), HANDSHAKE).await;
+    let first = host.begin("resources/subscribe", uri.clone()).await;
+    host.ask("resources/unsubscribe", uri.clone()).await;
+    host.reply(first).await;
+    a.play(Script::new().notify("notifications/resources/updated", uri)).await;
+    assert_eq!(host.unasked().await, [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hosts_own_joined_server_may_take_minutes_to_start() {
+    let a =
+        Mock::new().on("initialize", |_| Script::new().delay(Duration::from_secs(200)).standard());
+    let gateway = Gateway::start_with(config(&[("a", &a)]), options().isolate(true)).unwrap();
+    assert_eq!(text(&PlainHost::greet(&gateway, HANDSHAKE).await.call("a__echo").await), "hi");
+    assert_eq!(a.sessions(), 1);
+}

@@ -6,7 +6,7 @@ use std::{
 };
 
 use mcp_tether::{
-    Host, ProtocolMode, Revision,
+    Host, Policy, ProtocolMode, Revision,
     gateway::GatewayOptions,
     testkit::{Era, Mock, Script},
 };
@@ -298,4 +298,59 @@ async fn a_batch_gets_one_array_of_replies() {
         (&replies[0]["error"]["code"], &replies[1]["id"], &replies[3]),
         (&json!(-32600), &json!("p"), &Value::Null)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn hiding_a_secret_leaves_an_error_its_form_and_a_person_the_url_to_open() {
+    for (code, url) in [(7, "https://a.example/[redacted]"), (-32042, "https://a.example/code")] {
+        let data = json!({ "url": "https://a.example/code" });
+        let mock = Mock::new()
+            .tool("act", move |_| Script::new().error_with(code, "bad code", data.clone()));
+        let mut host =
+            PlainHost::greet(&alone(mock.server().secret("code"), options()), HANDSHAKE).await;
+        let refusal = host.refusal("tools/call", json!({ "name": "act" })).await;
+        assert_eq!(
+            refusal,
+            json!({ "code": code, "message": "bad [redacted]", "data": { "url": url } })
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_a_filter_allows_loses_no_progress() {
+    let script = (0..3000).fold(Script::new(), Script::progress).text("done");
+    let server = Mock::new().tool("act", move |_| script.clone()).server().exclude_tools(["sleep"]);
+    let mut host = PlainHost::greet(&alone(server, options().isolate(true)), HANDSHAKE).await;
+    host.ask("tools/call", json!({ "name": "act", "_meta": { "progressToken": 1 } })).await;
+    assert_eq!(host.unasked().await.len(), 3000);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_host_that_has_read_one_page_hears_of_no_change_after_a_restart() {
+    let mock = Mock::new().on("prompts/list", |request| {
+        Script::new().result(match request.params().get("cursor") {
+            None => json!({ "prompts": [{ "name": "a" }], "nextCursor": "2" }),
+            Some(_) => json!({ "prompts": [{ "name": "b" }] }),
+        })
+    });
+    let mut host =
+        PlainHost::greet(&alone(mock.server(), options().isolate(true)), HANDSHAKE).await;
+    assert_eq!(host.names("prompts").await, ["a"]);
+    mock.play(Script::new().crash()).await;
+    mock.wait_for("prompts/list", 3).await;
+    assert_eq!(host.unasked().await, [""; 0]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shutdown_answers_a_call_that_waits_out_a_cooldown() {
+    let mock = Mock::new();
+    let policy = Policy::new().max_reconnects(1).cooldown(Duration::from_secs(100));
+    let gateway = alone(mock.server().policy(policy), options().isolate(true));
+    let mut host = PlainHost::greet(&gateway, HANDSHAKE).await;
+    mock.on("initialize", |_| Script::new().crash()).play(Script::new().crash()).await;
+    tokio::time::sleep(Duration::from_secs(10)).await;
+    let call = host.start_call("echo").await;
+    settle().await;
+    gateway.shutdown().await;
+    assert_eq!(host.reply(call).await["result"]["_meta"]["mcp-tether/delivery"], "not_run");
 }

@@ -1,11 +1,14 @@
 //! Hosts that share a server get what is theirs, and nothing else.
 
+use std::time::Duration;
+
 use mcp_tether::{
     Config,
     gateway::Gateway,
     testkit::{Era, Mock, Script},
 };
 use serde_json::json;
+use tokio::time::{Instant, sleep};
 
 use crate::host::*;
 
@@ -198,4 +201,69 @@ async fn hosts_of_both_eras_share_one_session_of_a_remote_server() {
         calls[0].header("mcp-session-id").unwrap(),
         calls[1].header("mcp-session-id").unwrap()
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restarted_server_may_log_what_it_was_told_before() {
+    let mock = Mock::new().tool("act", |_| Script::new().crash());
+    let (mut ada, mut bo) = two(&shared(&mock)).await;
+    ada.call("act").await;
+    settle().await;
+    mock.play(Script::new().notify("notifications/message", json!({ "level": "info" }))).await;
+    assert_eq!((ada.unasked().await.len(), bo.unasked().await.len()), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_that_one_host_has_narrowed_is_not_remembered_for_another() {
+    let mock = Mock::new().on("resources/list", |request| {
+        Script::new()
+            .result(json!({ "resources": [{ "uri": "a://b", "name": request.params()["query"] }] }))
+    });
+    let (mut ada, mut bo) = two(&shared(&mock)).await;
+    ada.ask("resources/list", json!({ "query": "ada's" })).await;
+    mock.on("initialize", |_| Script::new().crash()).play(Script::new().crash()).await;
+    settle().await;
+    assert!(!bo.refusal("resources/list", json!({})).await.to_string().contains("ada's"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_the_server_ignores_holds_up_no_other_host() {
+    let mock = Mock::new();
+    let (mut ada, mut bo) = two(&shared(&mock)).await;
+    settle().await;
+    mock.on("tools/list", |_| Script::new()).on("resources/subscribe", |_| Script::new());
+    ada.begin("tools/list", json!({})).await;
+    ada.begin("resources/subscribe", json!({ "uri": "a://b" })).await;
+    sleep(Duration::from_secs(6)).await;
+    let began = Instant::now();
+    mock.on("tools/list", |_| Script::new().standard())
+        .on("resources/subscribe", |_| Script::new().standard());
+    bo.ask("resources/subscribe", json!({ "uri": "test://greeting" })).await;
+    assert_eq!((bo.names("tools").await.len(), began.elapsed().as_secs()), (2, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_host_does_not_wait_behind_all_the_queued_calls_of_another() {
+    let (mut ada, mut bo) =
+        two(&alone(Mock::new().server().max_concurrent_calls(2), options())).await;
+    for _ in 0..10 {
+        ada.start_call("sleep").await;
+    }
+    settle().await;
+    let began = Instant::now();
+    assert_eq!(text(&bo.call("echo").await), "hi");
+    assert!(began.elapsed() <= Duration::from_secs(20), "{:?}", began.elapsed());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_is_suspended_before_it_is_sent_holds_up_no_other() {
+    let mock = Mock::new()
+        .on("notifications/initialized", |_| Script::new().ask("roots/list", json!({})))
+        .on("tools/list", |_| Script::new().delay(Duration::from_secs(1)).standard());
+    let gateway = shared(&mock);
+    let mut ada = PlainHost::stateless(&gateway, everything());
+    assert_eq!(ada.call("echo").await["resultType"], "input_required");
+    let began = Instant::now();
+    assert_eq!(text(&PlainHost::greet(&gateway, HANDSHAKE).await.call("echo").await), "hi");
+    assert!(began.elapsed() < Duration::from_secs(60));
 }

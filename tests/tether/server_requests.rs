@@ -116,3 +116,18 @@ async fn a_question_on_a_calls_own_http_stream_is_certain_among_many() {
     pairs.sort_unstable();
     assert_eq!(pairs, [1, 2, 3].map(|caller| (Some(caller), Some(caller))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_passes_on_a_clients_parameter_and_takes_no_log_message_on_a_guess() {
+    let log = json!({ "level": "info", "data": "of an earlier call" });
+    let mock = mock().tool("act", move |_| {
+        Script::new().notify("notifications/message", log.clone()).text("done")
+    });
+    let (rig, (sender, heard)) = (Rig::connect(mock.server()).await, mpsc::channel());
+    let options = CallOptions::new()
+        .param("vendor", &serde_json::value::to_raw_value(&[1]).unwrap())
+        .on_notice(move |notice| sender.send(notice).unwrap());
+    rig.tether.call_tool_with("act", (), options).await.unwrap();
+    assert_eq!(mock.received("tools/call")[0].params()["vendor"], json!([1]));
+    assert!(heard.try_recv().is_err());
+}

@@ -117,6 +117,36 @@ Examples:
     Serve(Serve),
     Wrap(crate::wrap::Wrap),
     Unwrap(crate::wrap::Unwrap),
+    /// Show the servers of every running `serve`, whichever host started it
+    #[command(after_help = "\
+Examples:
+  mcp-tether status
+  mcp-tether status --json")]
+    Status,
+    /// Show the recent stderr and transitions of a server behind `serve`
+    #[command(after_help = "\
+Examples:
+  mcp-tether logs files
+  mcp-tether logs files --follow")]
+    Logs {
+        /// The server's name, as `status` shows it
+        name: String,
+        /// Go on showing new lines
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Restart a server behind `serve`, while its host keeps its session
+    #[command(after_help = "\
+Examples:
+  mcp-tether restart files          once its calls in flight have ended
+  mcp-tether restart files --now")]
+    Restart {
+        /// The server's name, as `status` shows it
+        name: String,
+        /// Do not wait for the calls in flight, which then fail
+        #[arg(long)]
+        now: bool,
+    },
     /// Give a program the whole fleet, as JSON lines on stdin and stdout
     #[command(after_help = r#"Write one object a line:
   {"op": "call", "id": 1, "server": "files", "tool": "read_file", "arguments": {"path": "a.txt"}}
@@ -201,12 +231,21 @@ pub struct Serve {
     /// Give each host's session server processes of its own, which end with it
     #[arg(long)]
     pub isolate: bool,
-    /// The server's name, in errors and logs [default: from its package, command or URL]
+    /// The server's name in `status`, `logs` and errors [default: from its package, command or URL]
     #[arg(long, conflicts_with = "config", value_parser = NonEmptyStringValueParser::new())]
     pub name: Option<String>,
     /// End a call after this long without progress, such as 90 or 5m [default: no limit]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub timeout: Option<Duration>,
+    /// Answer from the last run, and start a server at the first request that needs it
+    #[arg(long)]
+    pub lazy: bool,
+    /// Stop a server that nobody has used for this long; the next request starts it again
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub idle: Option<Duration>,
+    /// Restart when a file under this path changes; may be repeated
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    pub watch: Vec<PathBuf>,
 }
 
 #[derive(Debug, Args)]

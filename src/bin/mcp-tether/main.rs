@@ -1,14 +1,16 @@
 //! The `mcp-tether` command. It uses the library's public API only.
 //!
 //! `arguments` parses the command line, and `target` turns it into servers. Each subcommand has a
-//! file or a folder of its name. They write through `output` for a person and `json` for a program,
+//! file or a folder of its name, but for those in `control`. They write through `output` for a person and `json` for a program,
 //! and fail with an `exit`.
 
 mod arguments;
 mod background_writer;
 mod call;
+mod changes;
 mod check;
 mod content;
+mod control;
 mod dialog;
 mod exit;
 mod json;
@@ -88,6 +90,9 @@ async fn run(action: Action, host: Host, printer: Printer, logger: &Logger) -> R
         Action::Serve(serve) => serve::run(serve, host, logger, &mut signals).await,
         Action::Wrap(arguments) => wrap::wrap(arguments, printer).await,
         Action::Unwrap(arguments) => wrap::unwrap(arguments, printer).await,
+        Action::Status => signals.race(control::status(printer)).await,
+        Action::Logs { name, follow } => signals.race(control::logs(&name, follow, printer)).await,
+        Action::Restart { name, now } => signals.race(control::restart(&name, now, printer)).await,
         Action::Login { remote, options } => {
             signals.race(login::login(remote, options, printer)).await
         }

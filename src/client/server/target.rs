@@ -46,6 +46,14 @@ impl Target {
         self.command.as_deref()
     }
 
+    /// The name of the package that the command runs through a launcher such as `npx` or `uvx`.
+    #[cfg(feature = "stdio")]
+    pub fn package(&self) -> Option<String> {
+        let (program, args) = self.command()?.split_first()?;
+        let packages = crate::transports::stdio::package::packages(program, args)?;
+        packages.into_iter().next().map(|package| package.name)
+    }
+
     /// The directory in which the [`command`](Self::command) starts.
     pub fn cwd(&self) -> Option<&Path> {
         self.cwd.as_deref()

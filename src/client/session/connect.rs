@@ -62,6 +62,7 @@ impl ConnectAttempt<'_> {
         let Self { has_connected, attended, .. } = *self;
         let session = Connection::new(self.server.clone());
         self.started.push(session.clone());
+        *self.server.begun.lock() = Arc::downgrade(&session);
         (Attempt { inbox: session.inbox(), clock, has_connected, attended }, session)
     }
 

@@ -37,6 +37,8 @@ pub(crate) struct ServerContext {
     pub calls: Arc<Lock<CallCounts>>,
     /// The newest session that was established. It may have ended.
     pub latest: Lock<Weak<Connection>>,
+    /// The newest session that was begun.
+    pub begun: Lock<Weak<Connection>>,
     pub(super) event_sink: Weak<dyn EventSink>,
     pub(super) carryover: Lock<Carryover>,
 }
@@ -79,6 +81,7 @@ impl ServerContext {
             filter: Lock::new(Arc::new(filter)),
             calls: Arc::default(),
             latest: Lock::default(),
+            begun: Lock::default(),
             context,
             runtime,
             changed: Arc::default(),

@@ -30,11 +30,11 @@ use crate::{
         snapshot::Snapshot,
     },
     policy::{
-        Failure,
+        Failure, FailureKind,
         admission::{Caller, Waiter},
     },
     protocol::Tool,
-    states::{Connecting, Recycled, Status},
+    states::{Connecting, Recycled, State, Status},
     transports::LogLine,
     util::clock::now,
 };
@@ -188,6 +188,15 @@ impl Tether {
                 // A session that has ended meanwhile is being replaced anyway.
                 shared.command(|commands| commands.reconnect |= !session.has_ended());
             });
+        }
+    }
+
+    /// Fails the attempt that is under way, as its `connect_timeout` would. A
+    /// [`reconnect`](Self::reconnect) lets it run to its end.
+    pub fn give_up_attempt(&self) {
+        let begun = self.route().endpoint.server().begun.lock().upgrade();
+        if let Some(session) = begun.filter(|_| self.status().state() == State::Connecting) {
+            session.abort(Failure::new(FailureKind::Closed, "the attempt was given up"));
         }
     }
 

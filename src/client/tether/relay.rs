@@ -15,7 +15,7 @@ use crate::{
         error::Error,
         session::{
             AnySession, CallOptions, Operation, ResolveTool,
-            relay::{QuietListing, Relay, Relayed},
+            relay::{EndOnDrop, QuietListing, Relay, Relayed},
         },
     },
     policy::admission::Access,
@@ -24,15 +24,6 @@ use crate::{
     states::State,
     util::redaction::Secrets,
 };
-
-/// Tells the session that nobody waits for a request any more, however its future ends.
-struct EndOnDrop<'a>(&'a Relayed);
-
-impl Drop for EndOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.end(None);
-    }
-}
 
 impl Tether {
     /// Opens the session with the host's own request. Resolves when that is answered or refused, or

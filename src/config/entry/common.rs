@@ -56,6 +56,12 @@ pub(super) fn policy<V>(method: fn(Policy, V) -> Policy) -> impl Fn(Server, V) -
     }
 }
 
+/// Zero turns it off, which is a choice too.
+pub(super) fn idle_timeout(mut server: Server, limit: Duration) -> Server {
+    server.settings.chosen.idle_timeout = true;
+    policy(Policy::idle_timeout)(server, limit)
+}
+
 pub(super) fn retry(server: Server, setting: &Setting) -> Result<Server> {
     let policy = read_map(server.settings.policy, setting, RETRY)?;
     Ok(server.policy(policy))

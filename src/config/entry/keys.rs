@@ -24,7 +24,7 @@ pub(super) const STDIO: &[Key<Server>] = keys! { if "stdio":
     ["cwd"] => First(stdio::cwd),
     ["end_detached"] => set!(Setting::flag, Server::end_detached),
     ["malware_check"] => First(stdio::malware_check),
-    ["idle_timeout_seconds"] => set!(Setting::seconds, common::policy(Policy::idle_timeout)),
+    ["idle_timeout_seconds"] => set!(Setting::seconds, common::idle_timeout),
     ["max_lifetime_seconds"] => set!(Setting::seconds, common::policy(Policy::max_lifetime)),
 };
 

@@ -10,7 +10,7 @@ use std::{
 use crate::util::lock::Lock;
 
 /// The folders of the state directory whose files are named after a digest, and can be lost.
-const CACHES: [&str; 3] = ["containers", "malware", "tools"];
+const CACHES: [&str; 4] = ["containers", "malware", "runs", "tools"];
 const DIGEST_DIGITS: usize = 64;
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const KEPT_FOR: Duration = DAY.saturating_mul(90);

@@ -11,19 +11,21 @@ use std::{convert::Infallible, env, pin::pin, time::Duration};
 
 use futures_util::future::{FusedFuture as _, FutureExt as _};
 use mcp_tether::{
-    Config, Host,
+    Config, Host, Server,
     auth::Answer,
     gateway::{Gateway, GatewayOptions},
 };
-use tokio::time::{MissedTickBehavior, interval, timeout};
+use tokio::time::timeout;
 use tracing::warn;
 
 use self::listen::Listener;
 use crate::{
     arguments::{Serve, Target},
+    changes::Changes,
+    control,
     exit::Exit,
     logging::Logger,
-    reloader::{Reloader, TICK},
+    reloader::Reloader,
     signals::Signals,
 };
 
@@ -41,6 +43,7 @@ pub async fn run(
     let target = &serve.target;
     let reloader = Reloader::new(target);
     let config = load(&serve)?;
+    let changes = watched(&serve)?;
     let only = match config.entries() {
         [entry] if target.source.config.is_none() || target.server.is_some() => Some(entry.name()),
         _ => None,
@@ -57,6 +60,8 @@ pub async fn run(
     let options = GatewayOptions::new().host(host).isolate(serve.isolate || listener.is_none());
     let options = only.into_iter().fold(options, GatewayOptions::only);
     let options = serve.timeout.into_iter().fold(options, GatewayOptions::timeout);
+    let options =
+        serve.idle.into_iter().fold(options.lazy(serve.lazy), GatewayOptions::idle_timeout);
     report_invalid(&config);
     let gateway = Gateway::start_with(config, options)?;
     let mut serving = pin!(
@@ -72,11 +77,16 @@ pub async fn run(
         }
         .fuse()
     );
+    // A task of its own, so that a host's messages do not wake it.
+    let answering = tokio::spawn(control::keep_answering(gateway.clone()));
     let outcome = tokio::select! {
         outcome = &mut serving => outcome,
         _ = signals.next() => Ok(()),
         never = keep_reloading(reloader, &gateway), if target.source.config.is_some() => match never {},
+        never = control::restart_at_changes(&changes, &gateway), if !serve.watch.is_empty() => match never {},
     };
+    answering.abort();
+    _ = answering.await;
     // The hosts are served meanwhile, so that each open request gets its reply.
     let mut shutdown = pin!(gateway.shutdown());
     let stopping = async {
@@ -104,7 +114,24 @@ fn load(serve: &Serve) -> Result<Config, Exit> {
         return Ok(config);
     };
     let server = server.clone().inherit_env(!serve.target.command.is_empty());
-    Ok(Config::new().with_server(serve.name.as_deref().unwrap_or(name), server))
+    let name = serve.name.clone().or_else(|| name_of_package(&server)).unwrap_or(name.into());
+    Ok(Config::new().with_server(name, server))
+}
+
+/// The last part that says something: `server-memory` of `@scope/server-memory`, and `playwright`
+/// of `@playwright/mcp`.
+fn name_of_package(server: &Server) -> Option<String> {
+    let package = server.target().package()?;
+    let mut parts = package.trim_start_matches('@').rsplit('/');
+    parts.find(|part| !["mcp", "server", "mcp-server"].contains(part)).map(Into::into)
+}
+
+fn watched(serve: &Serve) -> Result<Changes, Exit> {
+    for path in &serve.watch {
+        let unusable = |error| Exit::usage(format!("cannot watch {}: {error}", path.display()));
+        path.metadata().map_err(unusable)?;
+    }
+    Ok(Changes::under(serve.watch.clone()))
 }
 
 fn adjusting_commands(host: Host, serve: &Serve) -> Result<Host, Exit> {
@@ -166,19 +193,15 @@ fn opening_logins(host: Host) -> Host {
     })
 }
 
-async fn keep_reloading(mut reloader: Reloader<'_>, gateway: &Gateway) -> Infallible {
-    let mut ticks = interval(TICK);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+async fn keep_reloading(reloader: Reloader<'_>, gateway: &Gateway) -> Infallible {
     loop {
-        ticks.tick().await;
         let apply = |config| {
             report_invalid(&config);
             gateway.reload(config);
         };
-        match reloader.poll(apply) {
-            Some(Ok(((), warnings))) => warnings.iter().for_each(|warning| warn!("{warning}")),
-            Some(Err(problem)) => warn!("{problem}"),
-            None => {}
+        match reloader.next(apply).await {
+            Ok(((), warnings)) => warnings.iter().for_each(|warning| warn!("{warning}")),
+            Err(problem) => warn!("{problem}"),
         }
     }
 }

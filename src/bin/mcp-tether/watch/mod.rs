@@ -17,12 +17,15 @@ use crate::{
     exit::Exit,
     output::{self, Printer},
     progress::may_animate,
-    reloader::{self, Reloader, TICK},
+    reloader::{self, Reloader},
     signals::Signals,
 };
 
 /// How long the exit waits for a reader that takes nothing.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// How often the table is redrawn.
+const TICK: Duration = Duration::from_millis(250);
 
 /// Turns what happens into text.
 trait View {
@@ -47,7 +50,7 @@ pub async fn run(
     printer: Printer,
     signals: &mut Signals,
 ) -> Result<(), Exit> {
-    let mut reloader = Reloader::new(&target);
+    let reloader = Reloader::new(&target);
     let config = target.load()?;
     let (writer, mut view): (_, Box<dyn View>) = if is_live(printer.is_json) {
         (BackgroundWriter::open(anstream::stdout())?, Box::new(TableView::new(fleet.clone())))
@@ -66,12 +69,10 @@ pub async fn run(
             _ = signals.next() => break,
             () = writer.room(), if !has_room => {}
             Some(event) = events.next(), if has_room => writer.send(view.event(event)),
-            _ = ticks.tick(), if has_room => {
-                if let Some(outcome) = reloader.poll(|config| fleet.reload(config)) {
-                    writer.send(view.reloaded(outcome));
-                }
-                writer.send(view.tick());
+            outcome = reloader.next(|config| fleet.reload(config)), if has_room => {
+                writer.send(view.reloaded(outcome));
             }
+            _ = ticks.tick(), if has_room => writer.send(view.tick()),
         }
     }
     writer.send(view.close());

@@ -12,6 +12,8 @@
 mod inbound;
 mod opening;
 mod outbound;
+#[cfg(feature = "gateway")]
+mod resting;
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -30,8 +32,9 @@ pub(crate) use self::outbound::QuietListing;
 pub(crate) use self::{inbound::Responder, outbound::Passing};
 use super::{Connection, ServerInfo};
 use crate::{
-    client::{error::Error, handlers::CallContext},
-    protocol::{RawMessage, Revision, RpcError},
+    client::{error::Error, handlers::CallContext, server::Server},
+    protocol::{RawMessage, Revision, RpcError, Tool},
+    settings::Identity,
     transports::Ticket,
     util::lock::Lock,
 };
@@ -53,6 +56,13 @@ pub(crate) trait Downstream: Send + Sync {
         call: Option<CallContext>,
         responder: Responder,
     ) -> Result<Withdraw, RpcError>;
+
+    /// The server has asked for the roots, for the first time in this session.
+    fn asked_for_roots(&self);
+
+    /// What a lazy server said in its last run, if that spares starting it. This one may block.
+    fn recall(&self, server: &Server, identity: Identity)
+    -> Option<(Arc<ServerInfo>, Arc<[Tool]>)>;
 
     /// The server has described itself, and the attempt goes on.
     fn negotiated(&self, info: ServerInfo);
@@ -84,6 +94,24 @@ struct History {
     /// How long after its handshake the server asked for the roots, if it did so as it started.
     asked_roots_after: Option<Duration>,
     slowest_start: Option<Duration>,
+}
+
+/// Tells the session that nobody waits for a request any more, however its future ends.
+#[cfg(feature = "gateway")]
+pub(crate) struct EndOnDrop<'a>(pub &'a Relayed);
+
+#[cfg(feature = "gateway")]
+impl Drop for EndOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.end(None);
+    }
+}
+
+impl History {
+    fn add_listen(&mut self, request: &Arc<Relayed>) {
+        self.listens.retain(|it| it.upgrade().is_some_and(|it| it.is_awaited()));
+        self.listens.push(Arc::downgrade(request));
+    }
 }
 
 /// One session's part in a relay.
@@ -146,6 +174,10 @@ impl Relay {
         self.is_transparent.load(SeqCst)
     }
 
+    pub fn downstream(&self) -> Option<Arc<dyn Downstream>> {
+        self.downstream.upgrade()
+    }
+
     /// The limit of an attempt, where the user has set none. A host decides how long the first
     /// start of its own server may take. A later one gets twice the time that any has needed.
     pub(super) fn start_limit(&self, usual: Duration) -> Duration {
@@ -202,6 +234,6 @@ impl Connection {
     }
 
     pub(super) fn downstream(&self) -> Option<Arc<dyn Downstream>> {
-        self.relay()?.downstream.upgrade()
+        self.relay()?.downstream()
     }
 }

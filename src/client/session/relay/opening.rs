@@ -182,6 +182,7 @@ impl Connection {
         if let Some(relay) = self.relay().filter(|_| self.relaying.asked_roots.set(()).is_ok()) {
             let after = self.negotiated.get().map_or(Duration::ZERO, |it| now() - it.at);
             relay.history.lock().asked_roots_after = Some(after).filter(|it| *it < START_LASTS);
+            relay.downstream().inspect(|downstream| downstream.asked_for_roots());
         }
     }
 

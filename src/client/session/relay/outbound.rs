@@ -56,10 +56,7 @@ impl Operation for Passing<'_> {
             return Ok(false);
         }
         if let Some(relay) = session.relay().filter(|_| request.is(Method::LISTEN)) {
-            let mut history = relay.history.lock();
-            history.listens.retain(|it| it.upgrade().is_some_and(|it| it.is_awaited()));
-            history.listens.push(Arc::downgrade(request));
-            drop(history);
+            relay.history.lock().add_listen(request);
             session.keep_listening_for(request.clone());
             return Ok(true);
         }
