@@ -344,7 +344,7 @@ async fn a_host_that_has_read_one_page_hears_of_no_change_after_a_restart() {
 #[tokio::test(start_paused = true)]
 async fn a_shutdown_answers_a_call_that_waits_out_a_cooldown() {
     let mock = Mock::new();
-    let policy = Policy::new().max_reconnects(1).cooldown(Duration::from_secs(100));
+    let policy = Policy::new().max_reconnects(1).wake_cooldown(Duration::from_secs(100));
     let gateway = alone(mock.server().policy(policy), options().isolate(true));
     let mut host = PlainHost::greet(&gateway, HANDSHAKE).await;
     mock.on("initialize", |_| Script::new().crash()).play(Script::new().crash()).await;

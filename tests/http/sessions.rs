@@ -206,6 +206,15 @@ async fn an_open_request_does_not_outlive_a_refusal_that_parks_the_server() {
 }
 
 #[tokio::test]
+async fn a_key_in_the_path_is_hidden() {
+    let mock = Mock::new().on("*", |_| Script::new().http(404, &[], ""));
+    let site = mock.serve_http(0).await.unwrap();
+    let server = mcp_tether::Server::http(site.url() + "/NjQ4YTk1ZTctMjM0ZS00/mcp");
+    let error = mcp_tether::Tether::connect(server).await.unwrap_err().to_string();
+    assert!(error.contains("/[redacted]/mcp"), "{error}");
+}
+
+#[tokio::test]
 async fn a_value_in_the_query_does_not_garble_the_url_in_an_error() {
     let site = Site::start(|_| Answer::status(500)).await;
     let failure = refusal(server(site.url() + "?transport=http")).await;

@@ -69,4 +69,10 @@ mod tests {
         let outside = secrets_in(&["-e", "PASSWORD=b c", "--use-token", "true"]);
         assert_eq!(outside, [(1, "b c"), (1, "b")]);
     }
+
+    #[test]
+    fn an_option_hides_its_value_unless_it_says_how_a_secret_is_used() {
+        let words = "--pat a1 --auth-mode device --no-auth --dsn=b2 --token-file /k";
+        assert_eq!(secrets_in(&Vec::from_iter(words.split(' '))), [(5, "b2"), (1, "a1")]);
+    }
 }
