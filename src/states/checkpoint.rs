@@ -2,7 +2,7 @@
 //!
 //! A host can drop a state, make a new one, or pass a transition a false time or failure. So the
 //! endpoint saves the retry state after each event that it has seen for itself, and derives every
-//! launch from that copy. Of the host's `Connecting` it takes only why the attempt is wanted.
+//! launch from that copy. Of the host's `Connecting` it takes only why the attempt is wanted, once.
 //! An attempt or a session that the host lets go of counts as one that failed.
 
 use std::time::Instant;
@@ -97,8 +97,10 @@ impl Checkpoint {
             self.retry_state.publishes_tools = held.retry_state.publishes_tools;
         }
         let (since, request_kept) = (held.since, held.request_kept);
-        *held = Connecting { since, request_kept, ..self.resume(held.trigger, now, rng) };
-        (held.starts_at() <= now).then(|| self.replace(held.launched(), Open::Attempt))
+        let trigger = if held.is_launched { Trigger::Timer } else { held.trigger };
+        *held = Connecting { since, request_kept, ..self.resume(trigger, now, rng) };
+        held.is_launched = held.starts_at() <= now;
+        held.is_launched.then(|| self.replace(held.launched(), Open::Attempt))
     }
 
     /// Records where the attempt or the session of `version` has led, and gives that state's version.

@@ -15,7 +15,11 @@ pub struct Connecting {
     pub(super) retry_state: RetryState,
     pub(super) since: Instant,
     pub(super) starts_at: Instant,
+    /// What the host did. A request that was kept stays in the retry state, of which an endpoint
+    /// trusts only its own copy, so that no second state can spend it again.
     pub(super) trigger: Trigger,
+    /// An endpoint has launched it, which spends the trigger and fixes the start.
+    pub(super) is_launched: bool,
     /// The host asked to reconnect after this attempt had started.
     pub(super) request_kept: bool,
     /// The I/O that an `Endpoint` has started for it. The state owns it, and not a future, so that
@@ -32,9 +36,6 @@ impl Connecting {
 
     /// Every way into this state.
     pub(super) fn begin(mut retry_state: RetryState, trigger: Trigger, now: Instant) -> Self {
-        let request_kept = retry_state.wait.is_some_and(|wait| wait.request_kept);
-        let trigger =
-            if request_kept && trigger == Trigger::Timer { Trigger::Request } else { trigger };
         // A parked server that has never connected gets its whole initial budget back. Any other
         // gets this one attempt.
         if retry_state.is_parked() {
@@ -47,6 +48,7 @@ impl Connecting {
             retry_state,
             since: now,
             trigger,
+            is_launched: false,
             request_kept: false,
             under_way: AssertUnwindSafe(None),
         }
@@ -67,7 +69,8 @@ impl Connecting {
 
     /// Whether the host caused this attempt, so that a person may be asked to log in.
     pub fn is_attended(&self) -> bool {
-        self.trigger != Trigger::Timer || !self.retry_state.launches.has_launched()
+        self.retry_state.cause(self.trigger) != Trigger::Timer
+            || !self.retry_state.launches.has_launched()
     }
 
     /// The phase in which a failure of this attempt is classified.
@@ -78,7 +81,7 @@ impl Connecting {
     /// The host asks to reconnect. An attempt that has not started yet then skips its wait.
     /// Otherwise the request is kept, and used only if the attempt fails.
     pub fn request_reconnect(mut self, now: Instant) -> Self {
-        if now < self.starts_at {
+        if !self.is_launched && now < self.starts_at {
             self.trigger = Trigger::Request;
             self.starts_at = self.retry_state.start_of(self.trigger, now);
         } else {
@@ -126,7 +129,7 @@ impl Connecting {
         let mut retry_state = RetryState { wait: None, ..self.retry_state.clone() };
         let interval = retry_state.initial_backoff();
         retry_state.launches.record(self.starts_at, interval);
-        if self.trigger == Trigger::Request {
+        if self.retry_state.cause(self.trigger) == Trigger::Request {
             retry_state.next_request_at = Some(after(self.starts_at, interval));
         }
         retry_state

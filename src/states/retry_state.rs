@@ -85,9 +85,14 @@ impl RetryState {
         first_backoff(&self.policy).peek()
     }
 
+    /// What the next attempt counts as. It serves a kept request, whatever begins it.
+    pub fn cause(&self, trigger: Trigger) -> Trigger {
+        if self.wait.is_some_and(|wait| wait.request_kept) { Trigger::Request } else { trigger }
+    }
+
     /// When an attempt that is asked for `now` starts. Every launch passes this rule.
     pub fn start_of(&self, trigger: Trigger, now: Instant) -> Instant {
-        let due = match (trigger, self.wait) {
+        let due = match (self.cause(trigger), self.wait) {
             (Trigger::Request, _) => self.next_request_at,
             (Trigger::Call, Some(Wait { until, wakeable_at: Some(at), .. })) => Some(until.min(at)),
             (_, wait) => wait.map(|wait| wait.until),

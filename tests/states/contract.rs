@@ -261,8 +261,7 @@ impl Contract {
     }
 
     fn judge_start(&mut self, step: &Step) -> Result<(), String> {
-        let is_timer = matches!(step.event, Event::Timer | Event::Early);
-        let was_kept = std::mem::take(&mut self.request_kept) && is_timer;
+        let was_kept = std::mem::take(&mut self.request_kept);
         let is_requested = was_kept || step.event == Event::Reconnect;
         let delay = match step.event {
             _ if is_requested => self.request_spacing_left,

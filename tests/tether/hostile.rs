@@ -231,11 +231,22 @@ impl Host {
             }
             (2, _) if detail < 64 => {
                 self.record.lock().unwrap().excuse_a_request();
-                state.reconnect()
+                match state {
+                    Connecting(it) => it.request_reconnect(now).into(),
+                    _ => state.reconnect(),
+                }
             }
             (3, _) if detail < 64 => {
                 self.record.lock().unwrap().judge.wakes += 1;
                 state.wake()
+            }
+            (8, _) if detail >= 192 => {
+                _ = timeout(patience, state.due(&self.other)).await;
+                state
+            }
+            (9, _) if detail >= 128 => {
+                _ = timeout(patience, state.due(endpoint)).await;
+                state
             }
             (4..=9, _) => {
                 _ = timeout(patience, state.due(endpoint)).await;

@@ -58,6 +58,10 @@ async fn launches_under(record: &Shared, host: impl Future) -> usize {
     record.lock().unwrap().launches.len()
 }
 
+fn gaps(record: &Shared) -> Vec<Duration> {
+    record.lock().unwrap().launches.windows(2).map(|it| it[1] - it[0]).collect()
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_tick_that_cancels_connect_or_wait_buys_no_launch() {
     for defect in [Defect::CannotStart, Defect::HangsAtStart] {
@@ -86,8 +90,7 @@ async fn a_retry_or_a_probe_before_its_time_starts_when_it_is_due() {
         }
     };
     assert_eq!(launches_under(&record, host).await, 4);
-    let gaps: Vec<_> = record.lock().unwrap().launches.windows(2).map(|it| it[1] - it[0]).collect();
-    assert_ladder(&gaps, &[1, 2, 4]);
+    assert_ladder(&gaps(&record), &[1, 2, 4]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -136,6 +139,63 @@ async fn two_states_of_one_endpoint_share_its_budget() {
     };
     let host = async { tokio::join!(retry(endpoint.connecting()), retry(endpoint.connecting())) };
     assert!((1..=4).contains(&launches_under(&record, host).await));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kept_request_skips_one_wait_however_many_states_were_made_meanwhile() {
+    let (endpoint, record) = endpoint(Defect::CannotStart);
+    let mut first = endpoint.connecting();
+    first.attempt(&endpoint).await;
+    record.lock().unwrap().excuse_a_request();
+    let setback = first.request_reconnect(endpoint.now()).conclude().unwrap_err();
+    let spares = [(); 8].map(|()| endpoint.connecting());
+    let host = async {
+        for connecting in spares.into_iter().chain([setback.wait().await]) {
+            drop(connecting.connect(&endpoint).await);
+        }
+    };
+    assert_eq!(launches_under(&record, host).await, 4);
+    let gaps = gaps(&record);
+    assert_eq!(gaps[0], Duration::ZERO);
+    assert_ladder(&gaps[1..], &[2, 4]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_skips_one_wait_however_often_its_state_changes_endpoints() {
+    let (other, _) = endpoint(Defect::CannotStart);
+    let (endpoint, record) = endpoint(Defect::CannotStart);
+    drop(endpoint.connecting().connect(&endpoint).await);
+    record.lock().unwrap().excuse_a_request();
+    let mut asked = endpoint.connecting().request_reconnect(endpoint.now());
+    let host = async {
+        loop {
+            asked.attempt(&endpoint).await;
+            _ = timeout(Duration::from_millis(1), asked.attempt(&other)).await;
+        }
+    };
+    assert_eq!(launches_under(&record, host).await, 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_with_a_false_time_does_not_backdate_a_launch() {
+    let (endpoint, record) = endpoint(Defect::CannotStart);
+    let long_ago = endpoint.now();
+    sleep(secs(3600)).await;
+    let mut connecting = endpoint.connecting();
+    for _ in 0..20 {
+        connecting.attempt(&endpoint).await;
+        record.lock().unwrap().excuse_a_request();
+        connecting = connecting.request_reconnect(long_ago).conclude().unwrap_err().wait().await;
+    }
+    assert_eq!(gaps(&record)[1..], [secs(1); 18]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_session_keeps_the_policy_of_its_own_endpoint() {
+    let (endpoint, _record) = endpoint(Defect::None);
+    let other = Endpoint::new(mock().server().policy(Policy::new().idle_timeout(secs(1)))).unwrap();
+    let mut state = AnyState::Connected(endpoint.connecting().connect(&endpoint).await.unwrap());
+    assert!(timeout(secs(10), state.due(&other)).await.is_err(), "it was recycled");
 }
 
 #[tokio::test(start_paused = true)]

@@ -39,7 +39,7 @@ impl AnyState {
         match self {
             Self::Connecting(state) => state.attempt(endpoint).await,
             Self::Connected(state) => {
-                state.set_policy(endpoint.parts.checkpoint.lock().policy());
+                state.follow_policy();
                 drop(state.supervise().await);
             }
             Self::Degraded(state) => unless_stopped(state.due(), endpoint).await,

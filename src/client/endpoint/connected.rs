@@ -176,6 +176,14 @@ impl Connected<Session> {
         due.map_or(Ok(review.next), Err)
     }
 
+    /// Takes up a reloaded policy, from no endpoint but the one that will save this state.
+    pub(super) fn follow_policy(&mut self) {
+        if self.owns_its_session() {
+            let policy = self.route().endpoint.parts.checkpoint.lock().policy();
+            self.set_policy(policy);
+        }
+    }
+
     /// False if the host has put the session of another state into this one.
     fn owns_its_session(&self) -> bool {
         let theirs = &self.session().handle.connection.gate.health;

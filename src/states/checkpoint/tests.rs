@@ -6,7 +6,7 @@ use std::{
 use rand::{SeedableRng, rngs::SmallRng};
 
 use super::*;
-use crate::states::{RecycleReason, State};
+use crate::states::{Degraded, RecycleReason, State};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -170,6 +170,54 @@ fn a_launch_keeps_what_only_the_host_knows() {
     let mut later = rig.forged();
     rig.launch(&mut later);
     assert!(later.status().publishes_tools());
+}
+
+/// Launches an attempt that the host has asked for, and fails it with another request kept.
+fn fail_with_a_kept_request(rig: &mut Rig) -> Degraded {
+    let mut held = Recycled::lazy(Policy::new(), rig.now).reconnect(rig.now);
+    let (version, _) = rig.launch(&mut held);
+    let held = held.request_reconnect(rig.now);
+    let setback = held.failed(failure(FailureKind::Exited), rig.now, &mut rig.rng);
+    rig.checkpoint.save(version, Seen::<()>::Setback(&setback));
+    let Setback::Degraded(degraded) = setback else { panic!("{setback:?}") };
+    degraded
+}
+
+#[test]
+fn a_kept_request_is_spent_by_the_next_launch_whichever_state_makes_it() {
+    let mut rig = Rig::new(Policy::new());
+    let mut retried = fail_with_a_kept_request(&mut rig).retry(rig.now);
+    let (mut spare, mut forged) = (rig.next(), rig.forged());
+    assert_eq!(rig.launch(&mut forged).1, SECOND);
+    assert!(forged.is_attended());
+    assert_about(rig.launch(&mut retried).1, 2);
+    assert_about(rig.launch(&mut spare).1, 4);
+    assert!(!retried.is_attended() && !spare.is_attended());
+}
+
+#[test]
+fn a_call_does_not_hurry_a_kept_request() {
+    let mut rig = Rig::new(Policy::new());
+    drop(fail_with_a_kept_request(&mut rig));
+    assert_eq!(rig.launch(&mut Recycled::lazy(Policy::new(), rig.now).wake(rig.now)).1, SECOND);
+}
+
+#[test]
+fn a_state_that_is_launched_again_has_spent_its_request() {
+    let mut rig = Rig::new(Policy::new());
+    let mut held = Recycled::lazy(Policy::new(), rig.now).reconnect(rig.now);
+    for seconds in [0, 1, 2, 4, 300] {
+        assert_about(rig.launch(&mut held).1, seconds);
+    }
+}
+
+#[test]
+fn a_request_cannot_move_the_start_of_an_attempt_that_has_been_launched() {
+    let mut rig = Rig::new(Policy::new());
+    let (long_ago, mut held) = (rig.now, rig.forged());
+    rig.now += 3600 * SECOND;
+    rig.launch(&mut held);
+    assert_eq!(held.request_reconnect(long_ago).starts_at(), rig.now);
 }
 
 #[test]
