@@ -207,11 +207,9 @@ async fn an_open_request_does_not_outlive_a_refusal_that_parks_the_server() {
 
 #[tokio::test]
 async fn a_key_in_the_path_is_hidden() {
-    let mock = Mock::new().on("*", |_| Script::new().http(404, &[], ""));
-    let site = mock.serve_http(0).await.unwrap();
-    let server = mcp_tether::Server::http(site.url() + "/NjQ4YTk1ZTctMjM0ZS00/mcp");
-    let error = mcp_tether::Tether::connect(server).await.unwrap_err().to_string();
-    assert!(error.contains("/[redacted]/mcp"), "{error}");
+    let site = Site::start(|_| Answer::status(500)).await;
+    let failure = refusal(server(site.url() + "/s/NjQ4YTk1ZTctMjM0ZS00/mcp")).await;
+    assert_says(&failure, FailureKind::Status(500), "/s/[redacted]/mcp");
 }
 
 #[tokio::test]
