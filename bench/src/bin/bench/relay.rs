@@ -27,8 +27,8 @@ const MEASURED: Duration = Duration::from_millis(200);
 /// Text is this long before it repeats, so that the processor cannot learn where its escapes are.
 const VARIED_BYTES: usize = 1 << 20;
 const RELAYS: usize = 20;
-/// For the timers that a last call has left.
-const SETTLE: Duration = Duration::from_secs(7);
+/// For the timers that a last call has left, and for the idle threads that tokio ends after 10 s.
+const SETTLE: Duration = Duration::from_secs(12);
 /// It ends before the first keepalive.
 const REST: Duration = Duration::from_secs(20);
 
