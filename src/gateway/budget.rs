@@ -10,6 +10,8 @@ use std::sync::{
 
 use bytes::Bytes;
 
+use crate::util::buffer_pool;
+
 /// For the messages of all hosts: open requests, and what they have yet to read.
 const BUDGET: usize = 512 << 20;
 /// The last part of it is only for hosts that hold little.
@@ -89,6 +91,12 @@ impl Drop for Charge {
     fn drop(&mut self) {
         self.0.own.fetch_sub(self.1, Relaxed);
         self.0.all.fetch_sub(self.1, Relaxed);
+    }
+}
+
+impl Drop for Charged {
+    fn drop(&mut self) {
+        buffer_pool::give(std::mem::take(&mut self.text));
     }
 }
 

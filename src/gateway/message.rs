@@ -39,9 +39,11 @@ impl Frame {
         let unreadable = |problem: &dyn std::fmt::Display| {
             refused(RpcError::new(PARSE_ERROR, format!("the message is not JSON: {problem}")))
         };
-        let text = match str::from_utf8(bytes) {
-            Ok(text) => text.trim_start_matches('\u{feff}').trim_ascii(),
-            Err(error) => return unreadable(&error),
+        // This check is vectorised, where the standard one is slow after the first byte that is not ASCII.
+        let checked = encoding_rs::UTF_8.decode_without_bom_handling_and_without_replacement(bytes);
+        let text = match &checked {
+            Some(text) => text.trim_start_matches('\u{feff}').trim_ascii(),
+            None => return unreadable(&"it is not UTF-8"),
         };
         if let Some(message) = RawMessage::read(text) {
             return Self::One(Message::of(message));

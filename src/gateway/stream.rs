@@ -4,7 +4,7 @@ use std::{future::poll_fn, io, pin::pin, sync::Arc, task::Poll, time::Duration};
 
 use tokio::{
     io::{AsyncRead, AsyncReadExt as _, AsyncWrite, AsyncWriteExt as _, BufWriter},
-    time::timeout,
+    time::{sleep, timeout},
 };
 
 use super::{
@@ -16,6 +16,7 @@ use super::{
 use crate::{
     protocol::{Outline, json::one_line},
     transports::lines::framer::{self, Framer},
+    util::buffer_pool::KEPT_FOR,
 };
 
 /// While the host is this far behind, its messages wait.
@@ -80,6 +81,10 @@ async fn read(peer: &Arc<Peer>, input: impl AsyncRead) -> io::Result<()> {
                 0 => true,
                 _ => continue,
             },
+            () = async { sleep(KEPT_FOR).await }, if framer.spare_bytes() > CHUNK_BYTES && framer.unfinished().is_empty() => {
+                framer.release_spare();
+                continue;
+            }
         };
         let receive = |line: framer::Frame<'_>| {
             frame_of(line).into_iter().for_each(|it| peer.receive(it, SESSION_STREAM, None));
@@ -96,9 +101,6 @@ async fn read(peer: &Arc<Peer>, input: impl AsyncRead) -> io::Result<()> {
         })?;
         if has_ended {
             return Ok(());
-        }
-        if framer.unfinished().is_empty() && framer.spare_bytes() > CHUNK_BYTES {
-            framer.release_spare();
         }
     }
 }

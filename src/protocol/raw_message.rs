@@ -82,7 +82,13 @@ impl RawMessage {
         parts[Part::Subject as usize] =
             subject.and_then(|index| Some(span_in(text, subjects[index]?)));
         let method = known.map(|it| it.name.into()).or_else(|| Some(method?.into_owned().into()));
-        Some(Self { text: text.into(), method, parts, flaw, has_one_name: names == 1 })
+        Some(Self {
+            text: buffer_pool::concat(&[text]),
+            method,
+            parts,
+            flaw,
+            has_one_name: names == 1,
+        })
     }
 
     /// A message of our own.
@@ -101,8 +107,8 @@ impl RawMessage {
         &self.text
     }
 
-    pub fn into_text(self) -> String {
-        self.text
+    pub fn into_text(mut self) -> String {
+        std::mem::take(&mut self.text)
     }
 
     /// As it is written, even if that is `null`.
@@ -191,6 +197,12 @@ impl RawMessage {
                 *edge = *edge - old.len() + json.len();
             }
         }
+    }
+}
+
+impl Drop for RawMessage {
+    fn drop(&mut self) {
+        buffer_pool::give(std::mem::take(&mut self.text));
     }
 }
 

@@ -23,6 +23,19 @@ pub(crate) fn take(capacity: usize) -> Vec<u8> {
     POOL.take(capacity)
 }
 
+/// The parts as one text, in a buffer from the pool.
+pub(crate) fn concat(parts: &[&str]) -> String {
+    let empty = take(parts.iter().map(|part| part.len()).sum());
+    let mut text = String::from_utf8(empty).unwrap_or_default();
+    parts.iter().for_each(|part| text.push_str(part));
+    text
+}
+
+/// Returns a buffer to the pool, if it is worth keeping.
+pub(crate) fn give(buffer: impl Into<Vec<u8>>) {
+    POOL.give(buffer.into());
+}
+
 /// Shares a buffer, which returns to the pool when the last clone is dropped.
 pub(crate) fn share(buffer: Vec<u8>) -> Bytes {
     POOL.share(buffer)
@@ -61,6 +74,16 @@ impl Pool {
         }
     }
 
+    fn give(&self, mut buffer: Vec<u8>) {
+        if buffer.capacity() >= LARGE_BYTES
+            && let Some(kept) = &mut *self.0.lock()
+            && kept.iter().chain([&buffer]).map(Vec::capacity).sum::<usize>() <= MAX_KEPT_BYTES
+        {
+            buffer.clear();
+            kept.push(buffer);
+        }
+    }
+
     fn share(&'static self, buffer: Vec<u8>) -> Bytes {
         match buffer.capacity() {
             ..LARGE_BYTES => buffer.into(),
@@ -91,13 +114,7 @@ impl AsRef<[u8]> for Pooled {
 
 impl Drop for Pooled {
     fn drop(&mut self) {
-        let Self(buffer, pool) = self;
-        if let Some(kept) = &mut *pool.0.lock()
-            && kept.iter().chain([&*buffer]).map(Vec::capacity).sum::<usize>() <= MAX_KEPT_BYTES
-        {
-            buffer.clear();
-            kept.push(mem::take(buffer));
-        }
+        self.1.give(mem::take(&mut self.0));
     }
 }
 

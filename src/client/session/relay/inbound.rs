@@ -18,7 +18,10 @@ use crate::{
         scrubbed, span_in,
     },
     transports::Ticket,
-    util::clock::{Pause, now},
+    util::{
+        buffer_pool,
+        clock::{Pause, now},
+    },
 };
 
 const ROOTS: &str = "roots/list";
@@ -97,7 +100,9 @@ impl Connection {
         if outcome.is_ok() {
             self.remember(id, request);
         }
-        on_reply(Reply { text: self.reply_for_host(request, outcome, source), outcome });
+        let text = self.reply_for_host(request, outcome, source);
+        self.keep_buffers_for(text.len().max(request.message.text().len()));
+        on_reply(Reply { text, outcome });
         request.end(None);
     }
 
@@ -308,5 +313,5 @@ fn context_of(call: Option<Arc<CallScope>>) -> Option<CallContext> {
 /// `text` with `new` in place of its slice `old`.
 fn replaced(text: &str, old: &str, new: &str) -> String {
     let old = span_in(text, old);
-    [&text[..old.start], new, &text[old.end..]].concat()
+    buffer_pool::concat(&[&text[..old.start], new, &text[old.end..]])
 }
