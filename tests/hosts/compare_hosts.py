@@ -49,6 +49,8 @@ class Cell:
 
 
 def play(setup: Setup, kept: Path, row: str, host: str, through_serve: bool) -> Outcome | Exception:
+    if ROWS[row].only_through_serve and not through_serve:
+        return Outcome(Grade.BAD, "n/a")
     name = f"{row}.{host}.{'serve' if through_serve else 'direct'}"
     outcome: Outcome | Exception
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

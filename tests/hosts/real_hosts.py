@@ -27,6 +27,8 @@ class Entry:
     env: dict[str, str] = field(default_factory=dict)
     # Raises the host's own limit on a call, where that could be lower.
     call_seconds: int | None = None
+    # Tools that a rule of the host's forbids.
+    denied: tuple[str, ...] = ()
 
     def as_json(self) -> Json:
         return {"command": self.command[0], "args": self.command[1:], "env": self.env}
@@ -72,6 +74,8 @@ class ClaudeCode(Host):
         # `mcp list` starts no server in a folder that is not trusted.
         config = {"mcpServers": {SERVER: entry.as_json()}, "projects": {str(project): {"hasTrustDialogAccepted": True}}}
         write(home / ".claude.json", json.dumps(config))
+        permissions = {"deny": [self.tool_prefix + it for it in entry.denied]}
+        write(home / ".claude/settings.json", json.dumps({"permissions": permissions}))
         return {
             "ANTHROPIC_BASE_URL": model_url,
             "ANTHROPIC_API_KEY": DUMMY_KEY,
@@ -120,6 +124,7 @@ class Codex(Host):
             args = {json.dumps(entry.command[1:])}
             env = {{ {env} }}
             required = true
+            disabled_tools = {json.dumps(entry.denied)}
             default_tools_approval_mode = "approve"
             {f"tool_timeout_sec = {entry.call_seconds}" if entry.call_seconds else ""}
         """
@@ -145,7 +150,7 @@ class GeminiCli(Host):
             # Some rows repeat a call on purpose.
             "model": {"disableLoopDetection": True},
             "tools": {"useRipgrep": False},
-            "mcpServers": {SERVER: {**entry.as_json(), "trust": True}},
+            "mcpServers": {SERVER: {**entry.as_json(), "trust": True, "excludeTools": entry.denied}},
         }
         write(home / ".gemini/settings.json", json.dumps(settings))
         return {
@@ -175,7 +180,7 @@ class Opencode(Host):
             "share": "disabled",
             "snapshot": False,
             # Some rows repeat a call on purpose.
-            "permission": {"doom_loop": "allow"},
+            "permission": {"doom_loop": "allow"} | {self.tool_prefix + it: "deny" for it in entry.denied},
             "mcp": {SERVER: {"type": "local", "command": entry.command, "environment": entry.env, **timeout}},
         }
         write(home / ".config/opencode/opencode.json", json.dumps(config))

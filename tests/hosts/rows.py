@@ -1,5 +1,6 @@
 """The rows of the table. Each plays one trial, and says how it went for the host's user."""
 
+import json
 import os
 import signal
 import sys
@@ -19,6 +20,7 @@ RESTARTS = 3
 REAPING_SECONDS = 2
 # A real model is slower than the mock, whose first call could overtake the roots even directly.
 ROOTS_SECONDS = 2
+UNUSED_SECONDS = 5
 
 
 class Grade(IntEnum):
@@ -43,6 +45,8 @@ class Row:
     good_directly: bool = False
     # What `serve` is for. To fail as the host does by itself is not enough.
     good_through_serve: bool = False
+    # It uses a command that only `serve` answers, so it has no direct trial.
+    only_through_serve: bool = False
 
 
 def good_if(condition: bool, good: str, bad: str) -> Outcome:
@@ -58,8 +62,17 @@ def killable(trial: Trial, command: list[str]) -> list[str]:
     return ["sh", "-c", 'echo $$ >"$0" && exec "$@"', str(trial.folder / "server.pid"), *command]
 
 
+def server_pid(trial: Trial) -> int:
+    return int((trial.folder / "server.pid").read_text())
+
+
+def starts(trial: Trial) -> int:
+    journal = trial.folder / "server.log"
+    return journal.read_text().count(" started\n") if journal.exists() else 0
+
+
 def kill_server(trial: Trial) -> None:
-    pid = int((trial.folder / "server.pid").read_text())
+    pid = server_pid(trial)
     os.kill(pid, signal.SIGKILL)
     trial.note("killed the server")
     # A call that reached the dying process would rightly fail, so wait until its parent has seen it go.
@@ -112,7 +125,7 @@ def exits(trial: Trial) -> Outcome:
 
 
 def expect_started(trial: Trial) -> None:
-    if not (trial.folder / "server.log").exists():
+    if not starts(trial):
         raise DidNotRun("the server was never started")
 
 
@@ -219,6 +232,47 @@ def killed(trial: Trial) -> Outcome:
         return good_if(greets(talk), "next call works", "lost")
 
 
+def denied(trial: Trial) -> Outcome:
+    trial.configure(Entry(troubled(trial), denied=("show_token",)))
+    with trial.converse() as talk:
+        expect_working(talk)
+        talk.call("show_token")
+    return good_if("show_token" not in (trial.folder / "server.log").read_text(), "blocked", "runs")
+
+
+def status_and_restart(trial: Trial) -> Outcome:
+    trial.configure(Entry(killable(trial, troubled(trial))))
+
+    def shown(restarts: int) -> bool:
+        servers = json.loads(trial.tether("status", "--json"))["servers"]
+        expected = {"server": SERVER, "state": "connected", "pid": server_pid(trial), "restarts": restarts}
+        return any(it["host"] and expected.items() <= it.items() for it in servers)
+
+    with trial.converse() as talk:
+        expect_working(talk)
+        if not shown(restarts=0):
+            return Outcome(Grade.BAD, "not shown")
+        old = server_pid(trial)
+        trial.tether("restart", SERVER)
+        if server_pid(trial) == old or not shown(restarts=1):
+            return Outcome(Grade.MISLEADING, "not restarted")
+        return good_if(greets(talk), "next call works", "lost")
+
+
+def unused(trial: Trial) -> Outcome:
+    trial.configure(Entry(troubled(trial)), "--lazy")
+    with trial.converse() as talk:
+        expect_working(talk)
+    before = starts(trial)
+    with trial.converse() as talk:
+        # For whatever the host asks of a server in the background.
+        time.sleep(UNUSED_SECONDS)
+        started = starts(trial) > before
+        if not greets(talk):
+            return Outcome(Grade.MISLEADING, "lost")
+        return good_if(not started, "starts at the first call", "starts at once")
+
+
 ROWS = {
     "token": Row("Needs a token from the entry's `env`", token, good_directly=True),
     "missing": Row("Is not installed", missing, good_directly=True),
@@ -232,4 +286,9 @@ ROWS = {
     "sampling": Row("Has a tool only for hosts that can sample", sampling, good_directly=True),
     "stderr": Row("Logs on stderr", stderr),
     "killed": Row("Is killed between calls", killed, good_through_serve=True),
+    "denied": Row("Has a tool that a rule of the host denies", denied, good_directly=True),
+    "restart": Row(
+        "Is found by `status`, then given `restart`", status_and_restart, good_through_serve=True, only_through_serve=True
+    ),
+    "lazy": Row("Is wrapped with `--lazy`, in a second session", unused, good_through_serve=True),
 }

@@ -2,20 +2,21 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from queue import Empty
 from threading import Semaphore
 
 from mock_model import MockModel
 from model_apis import Json, ToolCall
-from real_hosts import Entry, Host
+from real_hosts import SERVER, Entry, Host
 
 # How long a host may take over one step, beyond the time that a tool is told to work.
 PATIENCE_SECONDS = 240
@@ -55,11 +56,26 @@ class Trial:
         self.env = {"HOME": str(self.home), "TMPDIR": str(folder / "tmp"), "PATH": setup.path}
         self.model = MockModel(host.api, folder / "model.log")
 
-    def configure(self, entry: Entry) -> None:
-        """Gives the host its server. This is the only difference between the two trials of a cell."""
-        if self.through_serve:
-            entry = replace(entry, command=[str(self.setup.mcp_tether), "serve", "--", *entry.command])
+    def configure(self, entry: Entry, *wrap_flags: str) -> None:
+        """Gives the host its server. `wrap` is the only difference between the two trials of a cell."""
         self.env |= self.host.configure(self.home, self.project, self.model.url, entry)
+        if self.through_serve and not re.search(rf"{SERVER} +wrapped", self.tether("wrap", "--all", *wrap_flags)):
+            raise DidNotRun("`wrap --all` left the server as it was")
+
+    def tether(self, *arguments: str) -> str:
+        """Runs `mcp-tether` as the host's user would, in another terminal."""
+        done = subprocess.run(
+            [self.setup.mcp_tether, *arguments],
+            cwd=self.home,
+            env=self.env,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+        )
+        self.note(f"mcp-tether {' '.join(arguments)}: {done.stdout}{done.stderr}")
+        if done.returncode:
+            raise DidNotRun(f"`{arguments[0]}` exited with status {done.returncode}")
+        return done.stdout
 
     @contextmanager
     def start_host(self, *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
