@@ -19,6 +19,7 @@ from subprocess import TimeoutExpired
 from real_hosts import HOSTS
 from rows import ROWS, Grade, Outcome, Row
 from trial import DidNotRun, Setup, Trial
+from unused_servers import compare_memory
 
 # More than there are cores, since a trial mostly waits once its host has started.
 TRIALS_AT_ONCE = 16
@@ -69,30 +70,23 @@ def play(setup: Setup, kept: Path, row: str, host: str, through_serve: bool) -> 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/hosts")
-    parser.add_argument("names", nargs="*", metavar="HOST|ROW", help=f"default: all of {', '.join([*HOSTS, *ROWS])}")
+    names = [*HOSTS, *ROWS, "memory"]
+    parser.add_argument("names", nargs="*", default=names, metavar="HOST|ROW|memory", help=f"default: {' '.join(names)}")
     # Past 60 s, which is a common default timeout. A higher limit shows only in a longer run.
     parser.add_argument("--long-call", type=int, default=70, metavar="SECONDS", help="default: %(default)s")
     options = parser.parse_intermixed_args()
-    if unknown := set(options.names) - {*HOSTS, *ROWS}:
+    if unknown := set(options.names) - set(names):
         parser.error(f"no such host or row: {', '.join(sorted(unknown))}")
     return options
 
 
-def main() -> int:
-    options = parse_arguments()
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        print("the hosts must have no network but loopback: run scripts/hosts", file=sys.stderr)
-        return 2
-    # Do not wait for the trials: the end of this process ends the namespace, and every host with it.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    hosts = [it for it in HOSTS if it in options.names] or list(HOSTS)
-    rows = [it for it in ROWS if it in options.names] or list(ROWS)
-    work = Path(os.environ["HOSTS_DIR"])
-    setup = Setup(work / "npm/node_modules", Path(os.environ["MCP_TETHER"]), os.environ["PATH"], options.long_call)
-
+def compare_hosts(setup: Setup, logs: Path, names: list[str]) -> bool:
+    """Prints the table, and says whether every cell holds."""
+    hosts = [it for it in HOSTS if it in names] or list(HOSTS)
+    rows = [it for it in ROWS if it in names] or list(ROWS)
     with ThreadPoolExecutor(TRIALS_AT_ONCE) as pool:
         trials = {
-            (row, host): [pool.submit(play, setup, work / "logs", row, host, served) for served in (False, True)]
+            (row, host): [pool.submit(play, setup, logs, row, host, served) for served in (False, True)]
             for row in rows
             for host in hosts
         }
@@ -104,8 +98,28 @@ def main() -> int:
     for line in table:
         print(f"| {' | '.join(line)} |")
     faults = sum(cell.fault() is not None for cell in cells.values())
-    print(f"{faults} of {len(cells)} cells failed; the logs are in {work / 'logs'}", file=sys.stderr)
-    return 1 if faults else 0
+    print(f"{faults} of {len(cells)} cells failed; the logs are in {logs}", file=sys.stderr)
+    return not faults
+
+
+def main() -> int:
+    options = parse_arguments()
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        print("the hosts must have no network but loopback: run scripts/hosts", file=sys.stderr)
+        return 2
+    # Do not wait for the trials: the end of this process ends the namespace, and every host with it.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    work = Path(os.environ["HOSTS_DIR"])
+    setup = Setup(work / "npm/node_modules", Path(os.environ["MCP_TETHER"]), os.environ["PATH"], options.long_call)
+
+    held = True
+    # First, so that no process that a real host leaves behind shares pages with the servers.
+    if "memory" in options.names:
+        held &= compare_memory(setup, work / "python/bin")
+        print(flush=True)
+    if set(options.names) != {"memory"}:
+        held &= compare_hosts(setup, work / "logs", options.names)
+    return 0 if held else 1
 
 
 if __name__ == "__main__":

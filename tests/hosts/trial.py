@@ -70,6 +70,7 @@ class Trial:
             env=self.env,
             capture_output=True,
             text=True,
+            check=False,
             timeout=PATIENCE_SECONDS,
         )
         self.note(f"mcp-tether {' '.join(arguments)}: {done.stdout}{done.stderr}")
