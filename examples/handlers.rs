@@ -1,4 +1,4 @@
-//! Sampling and elicitation: a tool that asks the person a request, and then the host's model.
+//! Sampling and elicitation: a tool that asks the person, and then the host's model.
 
 mod bundled;
 

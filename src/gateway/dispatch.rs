@@ -17,13 +17,13 @@ use super::{
     profile::{read_log_level, unsupported_revision},
     routing::{Route, View, route},
     suspended::{self, Subject},
-    translate::{greeting, joined},
+    translate::{declaring_list_changes, greeting, joined},
     upstream::Upstream,
     upstreams::Target,
     waiter::Waiter,
 };
 use crate::{
-    client::session::relay::Relayed,
+    client::session::relay::{Relayed, Reply},
     protocol::{LazyRaw, List, Method, RawMessage, RpcError, json, meta_key},
     states::State,
 };
@@ -122,8 +122,16 @@ impl Request {
         let opened = upstream.with_tether(|tether| {
             let (waiter, message) = (waiter.clone(), self.message.clone());
             let revision = waiter.profile.revision;
-            let opening =
-                Relayed::new(message, revision, Some(Box::new(move |it| waiter.pass(it))));
+            let settings = tether.settings();
+            // Some hosts ignore `list_changed` from a server that has not declared it.
+            let restarts = common.options.expects_restarts
+                || settings.lazy
+                || settings.policy.idle_timeout.is_some();
+            let on_reply = Box::new(move |reply: Reply<'_>| match reply.outcome {
+                Ok(result) if restarts => waiter.reply(Ok(declaring_list_changes(result))),
+                _ => waiter.pass(reply),
+            });
+            let opening = Relayed::new(message, revision, Some(on_reply));
             async move { tether.open(&upstream.relay, &opening.into()).await }
         });
         match opened.await {

@@ -146,13 +146,17 @@ impl Upstream {
             && info.transport() != TransportKind::Stdio;
         let may_have_era_now = lacking_version.is_some() && lacking_version != info.version();
         // With nothing listed, no request would ever come to wake the server and update the file.
+        let text = json::raw(&record);
+        let has_secret =
+            self.tether().is_some_and(|it| it.secrets().without_secrets(text.get()).is_some());
         let saved = if may_be_private
+            || has_secret
             || may_have_era_now
             || record.lists.values().all(|it| it.is_empty())
         {
             cache::discard(&file)
         } else {
-            storage::replace(&file, json::raw(&record).get().as_bytes(), Durability::Crash)
+            storage::replace(&file, text.get().as_bytes(), Durability::Crash)
         };
         if let Err(error) = saved {
             warn!("cannot write {}, so a lazy server will start at once: {error}", file.display());

@@ -71,7 +71,7 @@ impl Lists {
 struct Known {
     /// What a host may have been given.
     items: Option<Items>,
-    /// The host has not read them to the last page.
+    /// The host has not read them to the last page, or the server has said that they have changed.
     is_partial: bool,
     /// All who ask meanwhile share one request.
     fetch: Option<Arc<Fetch>>,
@@ -233,11 +233,13 @@ impl Upstream {
     }
 
     /// The server has said so. A request that is under way may bring the old list.
-    pub fn list_changed(&self, capability: &'static str) {
+    pub fn list_changed(&self, capability: &str) {
         for list in LISTS.iter().filter(|list| list.capability == capability) {
-            self.lists.lock().0.entry(list.method.name).or_default().fetch = None;
+            let mut lists = self.lists.lock();
+            let known = lists.0.entry(list.method.name).or_default();
+            (known.fetch, known.is_partial) = (None, true);
         }
-        self.announce(capability);
+        self.save_run();
     }
 
     /// Asks again for each list that a host has, and announces those that differ. A lazy server is
@@ -279,7 +281,7 @@ impl Upstream {
         capabilities.filter(|it| info.offers(it)).for_each(|it| self.announce(it));
     }
 
-    fn announce(&self, capability: &'static str) {
+    pub fn announce(&self, capability: &'static str) {
         self.listeners.of(&self.name).iter().for_each(|it| it.list_changed(capability));
     }
 }

@@ -106,6 +106,7 @@ impl Gateway {
 
     /// Each server as it is now, to show or to restart. An isolated one is there once for each host
     /// that has it, with the name that this host has given for itself.
+    #[doc(hidden)]
     pub fn members(&self) -> Vec<(Member, Option<String>)> {
         self.0.members()
     }

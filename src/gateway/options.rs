@@ -7,6 +7,7 @@ use crate::client::host::Host;
 #[must_use]
 pub struct GatewayOptions {
     pub(super) host: Host,
+    pub(super) expects_restarts: bool,
     pub(super) isolate: bool,
     pub(super) only: Option<Arc<str>>,
     pub(super) timeout: Option<Duration>,
@@ -47,6 +48,12 @@ impl GatewayOptions {
     /// The [idle timeout](crate::Policy::idle_timeout) of the servers that set none.
     pub fn idle_timeout(self, limit: Duration) -> Self {
         Self { idle_timeout: Some(limit), ..self }
+    }
+
+    /// Declares `listChanged` for each list of a server, as is done for one that is lazy or may idle.
+    #[doc(hidden)]
+    pub fn expect_restarts(self, expects_restarts: bool) -> Self {
+        Self { expects_restarts, ..self }
     }
 
     /// Serves this server alone and as itself: its own names, info and methods.

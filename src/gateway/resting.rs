@@ -13,9 +13,10 @@ use super::{
     outbox::Kind,
     profile::read_log_level,
     routing::{Route, View, list_of, route},
+    translate::declaring_list_changes,
     upstream::Upstream,
 };
-use crate::{client::session::relay::Relayed, protocol::LazyRaw, states::State};
+use crate::{client::session::relay::Relayed, states::State};
 
 impl Request {
     /// Answers the host's opening as in the last run. `None` if the server must answer it.
@@ -31,7 +32,7 @@ impl Request {
             upstream
                 .relay
                 .open_with(Relayed::accepted(self.message.clone(), revision, None).into());
-            Ok(Some(LazyRaw::copy_of(info.json().get())))
+            Ok(Some(declaring_list_changes(info.json().get())))
         })
     }
 
@@ -57,7 +58,7 @@ impl Request {
                 None if info.offers(list.capability) => return None,
                 None => not_offered(),
             },
-            (Route::Greet, _) if is_stateless => Ok(LazyRaw::copy_of(info.json().get())),
+            (Route::Greet, _) if is_stateless => Ok(declaring_list_changes(info.json().get())),
             (Route::SetLogLevel, _) if !info.offers("logging") => not_offered(),
             (Route::SetLogLevel, _) => {
                 tether.remember_log_level(read_log_level(self.message.param(&["level"])?).ok()?);

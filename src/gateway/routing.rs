@@ -125,6 +125,12 @@ pub(super) enum Audience<H> {
     Nobody,
 }
 
+/// The capability whose lists a notification says have changed.
+pub(super) fn changed_list(method: &str) -> Option<&'static str> {
+    let changed = method.strip_prefix("notifications/")?.strip_suffix("/list_changed")?;
+    LISTS.iter().map(|list| list.capability).find(|it| *it == changed)
+}
+
 pub(super) fn audience<H: Clone>(
     method: &str,
     is_request: bool,
@@ -132,9 +138,8 @@ pub(super) fn audience<H: Clone>(
     users: &Users<H>,
 ) -> Audience<H> {
     let topic = method.strip_prefix("notifications/").filter(|_| !is_request);
-    let changed = topic.and_then(|topic| topic.strip_suffix("/list_changed"));
-    if let Some(list) = LISTS.iter().find(|list| Some(list.capability) == changed) {
-        return Audience::ListChanged(list.capability);
+    if let Some(list) = changed_list(method).filter(|_| !is_request) {
+        return Audience::ListChanged(list);
     }
     match (topic, users) {
         (Some("resources/updated"), _) => Audience::Subscribers,

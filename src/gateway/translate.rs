@@ -86,9 +86,16 @@ fn every_capability() -> Box<RawValue> {
     }))
 }
 
-/// Any list can change when its server restarts, and tasks end at the gateway.
-fn through_the_gateway(capabilities: &RawValue) -> Members {
-    let mut capabilities = Members::of(Some(capabilities.get()));
+/// A server's `initialize` or `server/discover` result, saying that its lists can change.
+pub(super) fn declaring_list_changes(result: &str) -> LazyRaw {
+    let mut result = Members::of(Some(result));
+    let capabilities = with_list_changes(result.take_object("capabilities"));
+    result.set("capabilities", &capabilities);
+    json::raw(&result).into()
+}
+
+/// Any list can change when its server restarts.
+fn with_list_changes(mut capabilities: Members) -> Members {
     for list in ["tools", "prompts", "resources"] {
         if let Some(offered) = capabilities.take(list).filter(|it| it.get() != "false") {
             let mut options = Members::of(Some(offered.get()));
@@ -96,6 +103,12 @@ fn through_the_gateway(capabilities: &RawValue) -> Members {
             capabilities.set(list, &options);
         }
     }
+    capabilities
+}
+
+/// Tasks end at the gateway.
+fn through_the_gateway(capabilities: &RawValue) -> Members {
+    let mut capabilities = with_list_changes(Members::of(Some(capabilities.get())));
     capabilities.take("tasks");
     let mut extensions = capabilities.take_object("extensions");
     extensions.take(TASKS_EXTENSION);

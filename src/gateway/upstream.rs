@@ -24,7 +24,7 @@ use super::{
     outbox::SESSION_STREAM,
     peer::{Peer, PeerId},
     profile::{Profile, declared_to_servers},
-    routing::{Audience, Users, View, audience},
+    routing::{Audience, Users, View, audience, changed_list},
     translate::{failure, refusal, without_output},
     upstreams::{Common, Group, Owner},
 };
@@ -366,6 +366,7 @@ impl Upstream {
 impl Downstream for Upstream {
     fn notification(&self, message: RawMessage, call: Option<CallContext>) {
         let (call, is_transparent) = (origin_of(call), self.relay.is_transparent());
+        changed_list(message.method()).inspect(|list| self.list_changed(list));
         let listeners = || self.listeners.of(&self.name).into_iter();
         match (self.audience(&message, false, call.is_some()), call) {
             (Audience::Caller, Some(call)) => call.tell(message, is_transparent),
@@ -377,7 +378,7 @@ impl Downstream for Upstream {
                     None => peer.listener.get().into_iter().for_each(|it| it.tell(&message)),
                 }
             }
-            (Audience::ListChanged(list), _) => self.list_changed(list),
+            (Audience::ListChanged(list), _) => self.announce(list),
             (Audience::Subscribers, _) => {
                 listeners().for_each(|it| it.updated(&self.name, &message))
             }

@@ -68,6 +68,17 @@ async fn a_command_gets_the_whole_environment_and_an_entry_does_not() {
 }
 
 #[tokio::test]
+async fn a_key_in_an_inherited_variable_is_hidden_whatever_the_variables_name() {
+    let (home, headers) =
+        (TestHome::with(json!({})), r#"{"Authorization":"Bearer ntn_4087aBcDeFgHiJkLmNoP"}"#);
+    let mut gateway =
+        RunningCommand::of(home.command(&["serve", "--", SERVER]).env("API_HEADERS", headers));
+    ask(&mut gateway, "initialize", json!({ "protocolVersion": "2025-11-25" })).await;
+    let crash = call(&mut gateway, "exit", json!({ "stderr": headers })).await;
+    assert!(text(&crash).contains("Bearer [redacted]"), "{crash}");
+}
+
+#[tokio::test]
 async fn the_servers_stderr_goes_on_and_its_name_and_timeout_are_the_flags() {
     let home = TestHome::with(json!({}));
     let flags = ["--name", "files", "--timeout", "1s", "--", SERVER, "--stderr", "index is old"];

@@ -1,6 +1,9 @@
 //! Servers that belong to one host.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use mcp_tether::{
     Config, Server,
@@ -8,6 +11,7 @@ use mcp_tether::{
     testkit::{Mock, Script},
 };
 use serde_json::json;
+use tokio::time::sleep;
 
 use crate::host::*;
 
@@ -108,4 +112,40 @@ async fn a_probe_of_a_handshake_server_is_refused_and_the_host_falls_back_on_the
     assert_eq!(host.refusal("server/discover", json!({})).await["code"], -32601);
     host.initialize(HANDSHAKE, everything()).await;
     assert_eq!((text(&host.call("echo").await), mock.sessions()), ("hi", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_the_host_follows_keeps_an_idle_server_until_its_result_is_fetched() {
+    let task = json!({ "task": { "taskId": "t", "status": "working" } });
+    let mock = Mock::new()
+        .on("tools/call", move |_| Script::new().result(task.clone()))
+        .on("tasks/result", |_| Script::new().text("done"));
+    let gateway =
+        alone(mock.server(), options().isolate(true).idle_timeout(Duration::from_secs(5)));
+    let mut host = PlainHost::greet(&gateway, HANDSHAKE).await;
+    host.ask("tools/call", json!({ "name": "echo", "task": {} })).await;
+    sleep(Duration::from_secs(60)).await;
+    assert_eq!(mock.live_sessions(), 1);
+    gateway.members()[0].0.tether().unwrap().reconnect_gracefully();
+    settle().await;
+    let held = host.begin("prompts/get", json!({ "name": "greet" })).await;
+    host.ask("tasks/result", json!({ "taskId": "t" })).await;
+    host.reply(held).await;
+    let session_of = |method| mock.received(method)[0].session();
+    assert_eq!([session_of("tasks/result"), session_of("prompts/get")], [1, 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_server_declares_list_changes_and_is_woken_for_a_list_that_it_has_changed() {
+    let hello = json!({ "protocolVersion": HANDSHAKE, "capabilities": { "prompts": {} } });
+    let mock = Mock::new().on("initialize", move |_| Script::new().result(hello.clone()));
+    let gateway =
+        alone(mock.server(), options().isolate(true).idle_timeout(Duration::from_secs(5)));
+    let mut host = PlainHost::greet(&gateway, HANDSHAKE).await;
+    assert_eq!(host.greeting["capabilities"], json!({ "prompts": { "listChanged": true } }));
+    assert_eq!(host.names("prompts").await, ["greet"]);
+    mock.on("prompts/list", |_| Script::new().result(json!({ "prompts": [{ "name": "new" }] })));
+    mock.play(Script::new().notify("notifications/prompts/list_changed", json!({}))).await;
+    sleep(Duration::from_secs(60)).await;
+    assert_eq!((mock.live_sessions(), host.names("prompts").await), (0, vec!["new".into()]));
 }

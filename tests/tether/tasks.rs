@@ -130,7 +130,7 @@ async fn a_changed_status_message_is_progress_and_restarts_the_timeout() {
             tokio::join!(timed(rig.tether.call_tool_with("act", (), options)), steps);
         assert_eq!(assert_fails(outcome, Delivery::Unknown).kind(), ErrorKind::Timeout);
         assert!((secs(12)..=secs(14)).contains(&took), "{took:?}");
-        let expected = [(1.0, "a"), (2.0, "b"), (3.0, "c")]
+        let expected = [(0.001, "a"), (0.002, "b"), (0.003, "c")]
             .map(|(number, text)| (number, Some(text.to_owned())));
         assert_eq!(Vec::from_iter(reports.try_iter()), expected);
         rig.tether.shutdown().await;

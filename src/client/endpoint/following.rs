@@ -60,7 +60,7 @@ pub(crate) struct Following {
     unread: Option<(Box<RawValue>, bool)>,
     poll_at: Instant,
     message: Option<String>,
-    progress: f64,
+    pub progress: f64,
     reported_at: Option<Instant>,
     asked: HashSet<String>,
     unsent_answers: BTreeMap<String, Box<RawValue>>,
@@ -208,7 +208,8 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
         let state = self.state_of(&fields)?;
         if fields.message.is_some() && fields.message != it.message {
             it.message.clone_from(&fields.message);
-            let progress = json!({ "progress": it.progress.floor() + 1.0, "message": it.message });
+            let progress =
+                json!({ "progress": it.progress + HEARTBEAT_STEP, "message": it.message });
             self.report(it, Progress(json::raw(&progress)), options)?;
         } else if state == TaskState::Working
             && it.reported_at.is_none_or(|at| now() >= at + HEARTBEAT)

@@ -23,6 +23,7 @@ use crate::{
         },
         snapshot::{CallCounts, Outcome},
     },
+    policy::admission::Caller,
     protocol::{LazyRaw, List, Method, Tool, ToolResult},
     util::{clock::now, lock::Lock},
 };
@@ -139,7 +140,9 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
         Ok(match self.run(&mut StartTool(request)).await? {
             Started::Finished(result) => Begun::Finished(result),
             Started::Task(task, status) => {
-                Begun::Task(Box::new(Following::new(*task, Some(status), self.deadline.timeout())))
+                let mut following = Following::new(*task, Some(status), self.deadline.timeout());
+                following.progress = request.progress;
+                Begun::Task(Box::new(following))
             }
         })
     }
@@ -211,6 +214,13 @@ pub(crate) async fn pass(
     let mut call = Call::new(route, method, subject.as_deref(), options);
     let (mut dispatch, scope) = (call.dispatch(route, options), call.guard.scope().cloned());
     let sending = async {
+        // A restart holds calls back until the host's tasks have ended, so these must pass them.
+        if method.starts_with("tasks/") && wakeable_at.is_none() {
+            dispatch.caller = Caller::Task;
+            return dispatch
+                .run(&mut Passing { request, scope, turn: relay.turn.try_lock().ok() })
+                .await;
+        }
         let turn = dispatch.deadline.within(pin!(relay.turn.lock())).await;
         let turn =
             Some(turn.ok_or_else(|| super::admission::timeout_error(route, &dispatch.deadline))?);

@@ -48,6 +48,7 @@ impl Target {
 
     /// The name of the package that the command runs through a launcher such as `npx` or `uvx`.
     #[cfg(feature = "stdio")]
+    #[doc(hidden)]
     pub fn package(&self) -> Option<String> {
         let (program, args) = self.command()?.split_first()?;
         let packages = crate::transports::stdio::package::packages(program, args)?;

@@ -175,7 +175,11 @@ impl Connection {
         call.last_id = id;
         let progressed_at = || self.pending.update(id, |request| request.progressed_at.take())?;
         let reply = {
-            let reply = pin!(reply_with_progress(&mut exchange, reports, &call.options));
+            let reply = pin!(reply_with_progress(
+                &mut exchange,
+                reports,
+                (&call.options, &mut call.progress)
+            ));
             deadline.within_progress(reply, progressed_at).await
         };
         let error = match reply {
@@ -233,16 +237,20 @@ fn is_header_mismatch(error: &Error) -> bool {
 async fn reply_with_progress(
     exchange: &mut Exchange<'_>,
     reports: Option<mpsc::Receiver<Progress>>,
-    options: &CallOptions,
+    (options, highest): (&CallOptions, &mut f64),
 ) -> Result<LazyReply, Panic> {
     let Some(mut reports) = reports else { return Ok(exchange.reply().await) };
+    let mut show = |report: Progress| {
+        *highest = highest.max(report.progress());
+        options.report(report)
+    };
     loop {
         tokio::select! {
             biased;
-            Some(report) = reports.recv() => options.report(report)?,
+            Some(report) = reports.recv() => show(report)?,
             reply = exchange.reply() => {
                 while let Ok(report) = reports.try_recv() {
-                    options.report(report)?;
+                    show(report)?;
                 }
                 return Ok(reply);
             }

@@ -36,6 +36,8 @@ pub(crate) struct Request {
     pub approved: Option<Tool>,
     /// So that the host is not asked again when a reload passes the call on to a new server.
     pub is_past_approval: bool,
+    /// The highest that has been reported, from which its task's progress goes on.
+    pub progress: f64,
     /// The id of the latest sending, and whether its result may be a task's handle.
     pub(super) last_id: u64,
     pub(super) may_be_task: bool,
@@ -50,6 +52,7 @@ impl Request {
             scope: None,
             approved: None,
             is_past_approval: false,
+            progress: 0.0,
             last_id: 0,
             may_be_task: false,
         }

@@ -175,7 +175,7 @@ impl Connection {
     }
 
     /// The task's status, if `result` is a handle.
-    fn task_in<'a>(&self, result: &'a RawValue) -> Option<&'a RawValue> {
+    pub(super) fn task_in<'a>(&self, result: &'a RawValue) -> Option<&'a RawValue> {
         let [kind, task, content] = json::members(result, ["resultType", "task", "content"]);
         match self.task_form() {
             TaskForm::Extension => kind.filter(|kind| kind.get() == r#""task""#).map(|_| result),

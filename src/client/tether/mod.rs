@@ -193,6 +193,7 @@ impl Tether {
 
     /// Fails the attempt that is under way, as its `connect_timeout` would. A
     /// [`reconnect`](Self::reconnect) lets it run to its end.
+    #[doc(hidden)]
     pub fn give_up_attempt(&self) {
         let begun = self.route().endpoint.server().begun.lock().upgrade();
         if let Some(session) = begun.filter(|_| self.status().state() == State::Connecting) {

@@ -136,11 +136,7 @@ impl ResolvedSettings {
             secrets.keep(if is_token { &credentials.user } else { &credentials.password });
         }
         // Some services put the key in the path, as in `/s/KEY/mcp`.
-        self.url
-            .path()
-            .split('/')
-            .filter(|it| looks_like_a_key(it))
-            .for_each(|it| secrets.keep(it));
+        secrets.keep_keys_in(self.url.path());
         for pair in self.url.query().into_iter().flat_map(|query| query.split('&')) {
             let (name, value) = pair.split_once('=').unwrap_or(("", pair));
             // As in `?transport=http`, which would garble the URL in every error.
@@ -151,11 +147,6 @@ impl ResolvedSettings {
             secrets.keep_named(name, &percent_decode_str(value).decode_utf8_lossy());
         }
     }
-}
-
-fn looks_like_a_key(segment: &str) -> bool {
-    const SHORTEST: usize = 20;
-    segment.len() >= SHORTEST && segment.bytes().filter(u8::is_ascii_digit).count() >= 2
 }
 
 fn configured_url(http: &HttpSettings) -> Result<Url, Failure> {

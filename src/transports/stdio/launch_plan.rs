@@ -223,8 +223,9 @@ fn register_secrets(plan: &LaunchPlan, secrets: &Secrets) {
         let text = value.to_string_lossy();
         if is_own || says_secret(name) || env::var_os(name).is_none_or(|ours| ours != value) {
             secrets.keep_named(name, &text);
-        } else if let Some(password) = password_in_url(&text) {
-            secrets.keep(password);
+        } else if !Path::new(value).is_absolute() {
+            password_in_url(&text).inspect(|password| secrets.keep(password));
+            secrets.keep_keys_in(&text);
         }
     }
     for (_, proxy) in plan.environment.iter().filter(|(name, _)| is_proxy(name)) {

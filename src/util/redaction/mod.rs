@@ -76,6 +76,15 @@ impl Secrets {
         }
     }
 
+    /// Hides each word that looks like a key, in a text that is otherwise worth showing.
+    #[cfg(any(feature = "stdio", feature = "http"))]
+    pub fn keep_keys_in(&self, text: &str) {
+        const SHORTEST: usize = 20;
+        let words = text.split(|it: char| !it.is_ascii_alphanumeric() && !"_-".contains(it));
+        let digits = |word: &str| word.bytes().filter(u8::is_ascii_digit).count();
+        words.filter(|it| it.len() >= SHORTEST && digits(it) >= 2).for_each(|it| self.keep(it));
+    }
+
     /// Hides a value that changes, such as a token, until many newer ones have come.
     #[cfg(feature = "http")]
     pub fn learn(&self, value: &str) {

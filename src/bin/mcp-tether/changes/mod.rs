@@ -93,6 +93,10 @@ impl Scanner {
         while let Some(path) = left.pop() {
             let Ok(found) = fs::metadata(&path) else { continue };
             if !found.is_dir() {
+                #[cfg(target_os = "linux")]
+                if path.is_symlink() {
+                    self.inotify.watch_root(&path);
+                }
                 let mut hasher = DefaultHasher::new();
                 (&path, found.modified().ok(), found.len()).hash(&mut hasher);
                 // A build may set the mode last.

@@ -100,6 +100,8 @@ async fn none_named(server: &str, mut serves: Serves) -> Exit {
         let rows = rows(serves.ask(|_| Request::Status).await.unwrap_or_default());
         let names = BTreeSet::from_iter(rows.iter().map(|row| &*row.server));
         message += &format!("; they have {}", join_names(names));
+    } else {
+        message += ", unless it is one that did not answer";
     }
     Exit::failed(message)
 }

@@ -34,9 +34,12 @@ pub async fn restart(member: &Member, now: bool) -> Result<(), String> {
     } else {
         tether.reconnect_gracefully()
     }
-    let mut give_up_at = None;
+    let (mut give_up_at, mut limit) = (None, Duration::MAX);
     loop {
-        let status = next_status(&mut events).await?;
+        let status = timeout(limit, next_status(&mut events))
+            .await
+            .map_err(|_| "it is still starting")??;
+        limit = if give_up_at.is_some() { RETRIES_WITHIN + ATTEMPT_WAIT } else { Duration::MAX };
         match status.state() {
             State::Connected => return Ok(()),
             State::Connecting => {}

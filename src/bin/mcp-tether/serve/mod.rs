@@ -62,6 +62,7 @@ pub async fn run(
     let options = serve.timeout.into_iter().fold(options, GatewayOptions::timeout);
     let options =
         serve.idle.into_iter().fold(options.lazy(serve.lazy), GatewayOptions::idle_timeout);
+    let options = options.expect_restarts(!serve.watch.is_empty());
     report_invalid(&config);
     let gateway = Gateway::start_with(config, options)?;
     let mut serving = pin!(

@@ -100,6 +100,7 @@ impl Connection {
         if outcome.is_ok() {
             self.remember(id, request);
         }
+        self.note_task(request, outcome);
         let text = self.reply_for_host(request, outcome, source);
         self.keep_buffers_for(text.len().max(request.message.text().len()));
         on_reply(Reply { text, outcome });
@@ -270,6 +271,7 @@ impl Connection {
                 _ => {}
             },
             "tasks" | "tasks/status" if !self.is_transparent() => return false,
+            "tasks" | "tasks/status" => self.note_task_status(params.unwrap_or(RawValue::NULL)),
             "tools/list_changed" => self.tools_may_have_changed(),
             _ => {}
         }

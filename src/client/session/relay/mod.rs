@@ -14,6 +14,7 @@ mod opening;
 mod outbound;
 #[cfg(feature = "gateway")]
 mod resting;
+mod tasks;
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -121,6 +122,8 @@ pub(super) struct Relaying {
     asked: Lock<HashMap<Box<str>, Withdraw>>,
     /// The hosts' progress tokens of the latest answered requests. A task reports on one for long after.
     tokens: Lock<VecDeque<(u64, Box<str>)>>,
+    /// What keeps the session for each of the host's tasks, by the task's id.
+    tasks: Lock<HashMap<String, tokio::task::AbortHandle>>,
     asked_roots: SetOnce<()>,
     got_roots: SetOnce<()>,
 }
