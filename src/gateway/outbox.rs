@@ -199,9 +199,13 @@ impl Outbox {
         streams.any(|(_, stream)| stream.reader.is_some())
     }
 
-    /// Waits until fewer than `limit` bytes are queued on the session's stream.
+    /// Whether fewer than `limit` bytes are queued on the session's stream.
+    pub fn is_below(&self, limit: usize) -> bool {
+        self.state.lock().streams.get(&SESSION_STREAM).is_none_or(|it| it.bytes < limit)
+    }
+
     pub async fn below(&self, limit: usize) {
-        while self.state.lock().streams.get(&SESSION_STREAM).is_some_and(|it| it.bytes >= limit) {
+        while !self.is_below(limit) {
             self.taken.notified().await;
         }
     }

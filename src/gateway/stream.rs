@@ -79,6 +79,7 @@ async fn read(peer: &Arc<Peer>, input: impl AsyncRead) -> io::Result<()> {
             () = outbox.below(PAUSE_AT_BYTES), if !unread.is_empty() => false,
             length = input.read_buf(&mut unread), if unread.len() < MAX_UNREAD_BYTES => match length? {
                 0 => true,
+                _ if outbox.is_below(PAUSE_AT_BYTES) => false,
                 _ => continue,
             },
             () = async { sleep(KEPT_FOR).await }, if framer.spare_bytes() > CHUNK_BYTES && framer.unfinished().is_empty() => {

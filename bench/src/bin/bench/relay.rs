@@ -93,7 +93,8 @@ fn at_rest(runner: &Runner, way: Way) -> Result<Sample> {
     let wakes = || sum_over_threads(&pids, "status", "voluntary_ctxt_switches:");
     let before = wakes()?;
     sleep(REST);
-    let wakes = wakes()? - before;
+    // A thread that has ended takes its count along, and has woken to end.
+    let wakes = (wakes()? - before).abs();
     let memory = pids.iter().map(|pid| number_in(&format!("/proc/{pid}/smaps_rollup"), "Pss:"));
     Ok(Sample {
         wakes,

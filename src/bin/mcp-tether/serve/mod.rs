@@ -7,7 +7,7 @@ mod listen;
 pub mod open_files;
 mod standard_streams;
 
-use std::{convert::Infallible, env, pin::pin, time::Duration};
+use std::{convert::Infallible, env, time::Duration};
 
 use futures_util::future::{FusedFuture as _, FutureExt as _};
 use mcp_tether::{
@@ -65,20 +65,9 @@ pub async fn run(
     let options = options.expect_restarts(!serve.watch.is_empty());
     report_invalid(&config);
     let gateway = Gateway::start_with(config, options)?;
-    let mut serving = pin!(
-        async {
-            match listener {
-                Some(listener) => listener.serve(&gateway).await,
-                None => {
-                    let (input, output, _restore) = standard_streams::open();
-                    let served = gateway.serve(input, output).await;
-                    served.map_err(|error| Exit::failed(format!("cannot serve on stdio: {error}")))
-                }
-            }
-        }
-        .fuse()
-    );
-    // A task of its own, so that a host's messages do not wake it.
+    // In a task, since the runtime asks the kernel for events once more before it polls its main future.
+    let serving = tokio::spawn(serve_hosts(listener, gateway.clone()));
+    let mut serving = serving.map(|it| it.unwrap_or_else(|error| Err(Exit::failed(error)))).fuse();
     let answering = tokio::spawn(control::keep_answering(gateway.clone()));
     let outcome = tokio::select! {
         outcome = &mut serving => outcome,
@@ -89,15 +78,11 @@ pub async fn run(
     answering.abort();
     _ = answering.await;
     // The hosts are served meanwhile, so that each open request gets its reply.
-    let mut shutdown = pin!(gateway.shutdown());
     let stopping = async {
+        gateway.shutdown().await;
         if !serving.is_terminated() {
-            tokio::select! {
-                _ = &mut serving => {}
-                () = &mut shutdown => return drop(timeout(LAST_WRITES, serving).await),
-            }
+            _ = timeout(LAST_WRITES, serving).await;
         }
-        shutdown.await;
     };
     // A second signal skips the servers' grace period: their processes end with ours.
     tokio::select! {
@@ -105,6 +90,15 @@ pub async fn run(
         _ = signals.next() => {}
     }
     outcome
+}
+
+async fn serve_hosts(listener: Option<Listener>, gateway: Gateway) -> Result<(), Exit> {
+    if let Some(listener) = listener {
+        return listener.serve(&gateway).await;
+    }
+    let (input, output, _restore) = standard_streams::open();
+    let served = gateway.serve(input, output).await;
+    served.map_err(|error| Exit::failed(format!("cannot serve on stdio: {error}")))
 }
 
 /// A command inherits the whole environment: the host has chosen it for this one server.

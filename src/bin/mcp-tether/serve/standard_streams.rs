@@ -5,17 +5,17 @@
 
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub type Input = Box<dyn AsyncRead + Unpin>;
-pub type Output = Box<dyn AsyncWrite + Unpin>;
+pub type Input = Box<dyn AsyncRead + Send + Unpin>;
+pub type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
 #[cfg(not(unix))]
-pub fn open() -> (Input, Output, impl Sized) {
+pub fn open() -> (Input, Output, impl Send) {
     (Box::new(tokio::io::stdin()), Box::new(tokio::io::stdout()), ())
 }
 
 /// The streams block again once the third value is dropped.
 #[cfg(unix)]
-pub fn open() -> (Input, Output, impl Sized) {
+pub fn open() -> (Input, Output, impl Send) {
     use tokio::net::unix::pipe::{Receiver, Sender};
     let (input, restore_input) =
         unix::polled(rustix::stdio::stdin(), Receiver::from_owned_fd_unchecked).unzip();
