@@ -21,8 +21,9 @@ const CACHES: &[&str] = &[
     "/fnm_multishells/",
     "/apptranslocation/",
 ];
-const INSTALL: &str = "install it for good with `cargo install --locked --features cli --git URL`, \
-    where URL is that of its repository, and run that copy";
+const INSTALL: &str = "install it for good with `uv tool install FILE.whl`, \
+    `npm install --global FILE.tgz` or `cargo install --locked --features cli --git URL`, \
+    and run that copy";
 
 /// An absolute path that will still work when a host reads it.
 pub fn lasting_path() -> Result<String, Exit> {
