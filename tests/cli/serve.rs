@@ -11,8 +11,6 @@ use tokio::{
 
 use crate::support::{RunningCommand, SERVER, TestHome, child, finish, text, with_timeout};
 
-const COMMAND: &str = env!("CARGO_BIN_EXE_mcp-tether");
-
 async fn ask(gateway: &mut RunningCommand, method: &str, params: Value) -> Value {
     gateway
         .send(json!({ "jsonrpc": "2.0", "id": "mine", "method": method, "params": params }))
@@ -141,6 +139,7 @@ async fn saving_the_config_adds_a_server_and_a_broken_save_changes_nothing() {
 #[cfg(unix)]
 #[tokio::test]
 async fn an_entry_for_this_same_gateway_fails_alone_even_if_a_wrapper_clears_the_environment() {
+    const COMMAND: &str = env!("CARGO_BIN_EXE_mcp-tether");
     for wrapper in ["", "env -i"] {
         let again = format!("exec {wrapper} '{COMMAND}' serve --config ./mcp.json");
         let itself = json!({ "command": "sh", "args": ["-c", again], "retry": { "max_initial_retries": 0 } });

@@ -81,6 +81,7 @@ impl TestHome {
         let mut command = Command::new(env!("CARGO_BIN_EXE_mcp-tether"));
         command.args(arguments).current_dir(self.0.path()).kill_on_drop(true);
         command.env("HOME", self.0.path()).env("XDG_STATE_HOME", self.path("state"));
+        command.env("USERPROFILE", self.0.path());
         command
             .env_remove("CLICOLOR_FORCE")
             .env_remove("NO_COLOR")

@@ -33,6 +33,35 @@ async fn a_wrapped_entry_reaches_its_server_with_its_variables() {
     assert_eq!(result.text(), "hello");
 }
 
+/// The tests in `control` have the details, but run only on Unix.
+#[tokio::test]
+async fn a_desktop_hosts_server_is_wrapped_shows_in_the_status_and_can_be_restarted() {
+    let folder = match std::env::consts::OS {
+        "windows" => "AppData/Roaming",
+        "macos" => "Library/Application Support",
+        _ => ".config",
+    };
+    let original = json!({ "mcpServers": { "s": child(&["--stderr", "awake"]) } }).to_string();
+    let file = File::new(&format!("{folder}/Claude/claude_desktop_config.json"), &original);
+    let home = &file.home;
+    assert_eq!(run(home, "wrap --all").await.status, 0);
+
+    let server = Config::load(&file.path).unwrap().entry("s").unwrap().server().unwrap().clone();
+    let path = home.path("").display().to_string();
+    let host = Tether::connect(server.env("HOME", &path).env("USERPROFILE", &path)).await.unwrap();
+    let pid = async || host.call_tool("pid", ()).await.unwrap().text();
+    let first = pid().await;
+    assert_eq!(run(home, "status --json").await.json()["servers"][0]["pid"].to_string(), first);
+    assert_eq!(run(home, "restart s").await.status, 0);
+    assert_ne!(pid().await, first);
+    assert!(run(home, "logs s").await.stdout.contains("awake"));
+    host.shutdown().await;
+    assert_eq!(run(home, "status --json").await.json(), json!({ "servers": [] }));
+
+    assert_eq!(run(home, "unwrap --all").await.status, 0);
+    assert_eq!(file.text(), original);
+}
+
 #[cfg(unix)]
 #[tokio::test]
 async fn all_changes_the_users_files_and_no_projects_and_says_how_to_undo_it() {

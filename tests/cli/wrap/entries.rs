@@ -1,6 +1,6 @@
 //! What becomes of each kind of entry.
 
-use mcp_tether::config::wrap::{Direction, Editor, Outcome};
+use mcp_tether::config::wrap::{Direction, Outcome};
 use serde_json::{Value, json};
 
 use super::{File, PROGRAM, editor, save};
@@ -118,7 +118,7 @@ fn an_entry_that_was_wrapped_by_hand_is_unwrapped_unless_it_would_lose_a_variabl
         let args = [&["serve"][..], &options, &["--", "x", "--", "a"]].concat();
         with_entry("mcp.json", json!({ "command": command, "args": args }))
     };
-    for command in ["mcp-tether", r"C:\bin\MCP-Tether.exe"] {
+    for command in ["mcp-tether", r"%APPDATA%\bin\MCP-Tether.exe"] {
         let file = by_hand(command, ["--timeout", "9"]);
         assert_eq!(file.edit(&editor(Direction::Wrap)), [Outcome::Unchanged]);
         file.edit(&editor(Direction::Unwrap));
@@ -134,7 +134,9 @@ fn an_entry_that_was_wrapped_by_hand_is_unwrapped_unless_it_would_lose_a_variabl
 fn wrapping_again_sets_the_flags_and_replaces_a_program_that_is_gone() {
     let args = ["serve", "--idle", "1m", "--timeout", "9", "--", "x", "--lazy"];
     let file = with_entry("mcp.json", json!({ "command": "/gone/mcp-tether", "args": args }));
-    file.edit(&Editor { lazy: true, idle: Some("5m".into()), ..editor(Direction::Wrap) });
+    let mut editor_with_flags = editor(Direction::Wrap);
+    (editor_with_flags.lazy, editor_with_flags.idle) = (true, Some("5m".into()));
+    file.edit(&editor_with_flags);
     let args = ["serve", "--idle", "5m", "--timeout", "9", "--lazy", "--", "x", "--lazy"];
     assert_eq!(entry_of(&file), json!({ "command": PROGRAM, "args": args }));
 }
@@ -152,7 +154,9 @@ fn a_name_is_written_so_that_it_is_taken_for_no_flag_and_no_reference() {
 #[test]
 fn the_servers_of_each_project_in_claude_codes_own_file_are_wrapped() {
     let servers = json!({ "mcpServers": { "s": { "command": "x" } } });
-    let projects = json!({ "/a": servers, "/b": servers, "/c": {} });
+    let [a, b, c] =
+        ["a", "b", "c"].map(|it| if cfg!(windows) { "C:/" } else { "/" }.to_owned() + it);
+    let projects = json!({ a: servers, b: servers, c: {} });
     let original = json!({ "mcpServers": servers["mcpServers"], "projects": projects }).to_string();
     let file = File::new(".claude.json", &original);
     assert_eq!(file.edit(&editor(Direction::Wrap)), vec![Outcome::Wrapped; 3]);

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::{PROGRAM, edit, editor};
 
-/// For each dialect and format.
-const FILES: u64 = 24;
+/// For each dialect and format. Files are slow under Wine.
+const FILES: u64 = if cfg!(windows) { 3 } else { 24 };
 const NAMES: &[&str] = &["files", "my notes", "données", "a.b"];
 const PROGRAMS: &[&str] = &["npx", "./run.sh", r"C:\bin\node.exe", "${HOME}/bin/語", "a,b"];
 const ARGUMENTS: &[&str] =
