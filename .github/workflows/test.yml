@@ -26,7 +26,7 @@ jobs:
             tests: --all-features
           # The same tests as in scripts/windows.
           - os: windows-latest
-            tests: --no-default-features --features stdio,testkit --test stdio
+            tests: --features cli,testkit --test cli --test stdio
     runs-on: ${{ matrix.os }}
     timeout-minutes: 40
     steps:

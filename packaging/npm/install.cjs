@@ -1,5 +1,5 @@
 // Puts the native program in the place of the launcher, so that the command starts no Node.
-/* global __dirname, process, require */
+/* global __dirname, process */
 
 const fs = require("node:fs");
 const path = require("node:path");

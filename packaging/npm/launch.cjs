@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 // The command, wherever install.cjs has not put the native program in its place.
 // `wrap` writes the native program's own path, so a host never runs this file.
-/* global console, process, require */
+/* global console, process */
 
 const { spawn } = require("node:child_process");
 const { constants } = require("node:os");

@@ -1,4 +1,4 @@
-/* global module, process, require */
+/* global process */
 
 const PACKAGE = `mcp-tether-${process.platform}-${process.arch}`;
 
