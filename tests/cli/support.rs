@@ -63,7 +63,15 @@ impl TestHome {
     /// By renaming, as an editor does.
     pub fn write(&self, name: &str, text: &str) {
         fs::write(self.path("draft"), text).unwrap();
-        fs::rename(self.path("draft"), self.path(name)).unwrap();
+        let rename = || fs::rename(self.path("draft"), self.path(name));
+        // Wine refuses while the command has the file open, as it does for an instant to read its time.
+        for _ in 0..20 {
+            if rename().is_ok() {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(30));
+        }
+        rename().unwrap();
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
