@@ -65,9 +65,12 @@ async fn a_result_is_shown_harmless_and_a_tools_own_failure_is_status_1() {
 #[tokio::test]
 async fn a_failed_call_names_its_cause_and_its_delivery() {
     let home = TestHome::with_child();
+    // The limit includes the server's start, which is slow under Wine.
+    let limit = if cfg!(windows) { 5.0 } else { 0.2 };
+    let too_slow = format!(r#"sleep {{"ms":600000}} --timeout {limit} -- SERVER"#);
     let failures = [
         (r#"exit {"code":3,"stderr":"broke"} -- SERVER"#, "unknown", "broke"),
-        (r#"sleep {"ms":600000} --timeout 0.2 -- SERVER"#, "unknown", "time"),
+        (&too_slow, "unknown", "time"),
         ("missing -- SERVER", "answered", "unknown tool"),
         ("echo -- no-such-server", "not_run", "no-such-server"),
     ];
