@@ -109,5 +109,5 @@ mod manual {
     mod readme {}
 
     pages!(architecture auth command configuration fleet gateway hosts http lifecycle performance protocol);
-    pages!(status stdio tasks transports troubleshooting typestates verification wrap);
+    pages!(install status stdio tasks transports troubleshooting typestates verification wrap);
 }
