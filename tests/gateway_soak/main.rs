@@ -125,6 +125,7 @@ async fn visit(url: String, seed: u64, end: Instant) -> Tally {
 
 /// One host after another that stalls, drops a connection and resumes it, or vanishes in a call.
 async fn misbehave(url: String, seed: u64, end: Instant) -> Tally {
+    let mut vanished = Vec::new();
     let (mut rng, mut tally) = (StdRng::seed_from_u64(seed), Tally::default());
     while Instant::now() < end {
         tally.visits += 1;
@@ -140,16 +141,26 @@ async fn misbehave(url: String, seed: u64, end: Instant) -> Tally {
             }
             1 => {
                 // A call that fails at once has a plain response.
-                let Some(event) = call.after("id:").await else { continue };
+                let Some(event) = call.after("id:").await else {
+                    vanished.push(session);
+                    continue;
+                };
                 drop(call);
                 tally.resumed += 1;
                 session.send("GET", &format!("last-event-id: {event}\r\n"), "").await
             }
-            _ => continue,
+            _ => {
+                vanished.push(session);
+                continue;
+            }
         };
         assert_eq!(rest.after("HTTP/1.1").await.unwrap(), "200 OK");
         let rest = rest.rest().await;
         assert_eq!(rest.matches(r#""result":"#).count(), 1, "{rest}");
+        session.send("DELETE", "", "").await.rest().await;
+    }
+    // The gateway keeps these for an hour, which would look like a leak.
+    for session in vanished {
         session.send("DELETE", "", "").await.rest().await;
     }
     tally
