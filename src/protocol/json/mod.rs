@@ -130,9 +130,9 @@ pub(crate) fn unless_null(json: &str) -> Option<&str> {
 
 /// The text of a valid value, if that is a string without a lone surrogate.
 pub(crate) fn string_in(json: &str) -> Option<Cow<'_, str>> {
-    match Scanner::new(json).string()? {
-        plain @ Cow::Borrowed(_) => Some(plain),
-        Cow::Owned(_) => serde_json::from_str(json).ok(),
+    match json.strip_prefix('"')?.strip_suffix('"')? {
+        plain if !plain.contains('\\') => Some(plain.into()),
+        _ => serde_json::from_str(json).ok(),
     }
 }
 

@@ -15,8 +15,8 @@ use tokio::{sync::oneshot, time::sleep};
 
 use crate::server;
 
-/// What follows a start, such as saving the tool cache, is over by then.
-const SETTLING: Duration = Duration::from_secs(2);
+/// What follows a start and a call is over by then: saving the tool cache, and the watch for 5 s of silence.
+const SETTLING: Duration = Duration::from_secs(7);
 const SHORTEST_REST: Duration = Duration::from_secs(5);
 /// The first keepalive is due after three minutes.
 const LONGEST_REST: Duration = Duration::from_secs(120);
