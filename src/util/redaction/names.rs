@@ -3,6 +3,7 @@
 /// The value of a name that ends like this is a secret, whatever it looks like.
 const SECRET_ENDINGS: &str = "key token secret password passwd _pass _pwd _pin authorization";
 /// A name that ends like this, such as `AUTH_URL`, says how or where a secret is used.
+#[cfg(feature = "stdio")]
 const SETTING_ENDINGS: &str = "url uri endpoint type mode flow method sock file path dir";
 const SWITCHES: &str = "true false none null";
 /// Common settings, which are also common words in an error.
@@ -19,6 +20,7 @@ pub(super) fn is_secret_name(name: &str) -> bool {
 }
 
 /// Whether the name of a variable or an option has such a word anywhere, as `SECRET_KEY_BASE` and `GITHUB_PAT` do.
+#[cfg(feature = "stdio")]
 pub(crate) fn says_secret(name: &str) -> bool {
     let is_secret =
         |word| is_secret_name(word) || is_among("pat auth credentials cookie dsn", word);
