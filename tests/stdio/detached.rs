@@ -24,6 +24,8 @@ async fn they_are_gone_before_a_crashed_server_restarts_and_those_of_another_ser
     let tether = connect(dir.shell(DETACHES).end_detached(true)).await;
     let other = connect(other_dir.shell(DETACHES).end_detached(true)).await;
     let (old, others) = (browsers(&dir).await, browsers(&other_dir).await);
+    // Or the next server's second program could clear its variables before the other mark is set.
+    std::fs::remove_file(dir.path("go")).unwrap();
     tether.call_tool("exit", ()).await.unwrap_err();
     server_pid(&tether).await;
     assert!(!old.into_iter().any(is_alive));
