@@ -3,7 +3,7 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeSet, HashMap, HashSet, VecDeque},
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
     sync::Arc,
 };
 
@@ -68,6 +68,7 @@ impl Links {
             self.shown.insert(server.clone());
         }
         let Some(result) = result else { return };
+        let host = hash_of_host(host);
         uris_in(result).take(MAX_LINKS / 10).for_each(|uri| self.mentioned.add(uri, host, server));
         let has_uri = result.contains(r#""uri""#) || result.contains(r#"esourceUri""#);
         let Some(result) = has_uri.then(|| serde_json::from_str(result).ok()).flatten() else {
@@ -87,19 +88,23 @@ impl Links {
 }
 
 impl Uris {
-    fn add(&mut self, uri: &str, host: &Profile, server: &Arc<str>) {
+    fn add(&mut self, uri: &str, host: u64, server: &Arc<str>) {
         self.0.truncate(MAX_LINKS - 1);
-        self.0.push_front((hash(uri, host), server.clone()));
+        self.0.push_front((hash((uri, host)), server.clone()));
     }
 
     fn server_of(&self, uri: &str, host: &Profile) -> Option<Arc<str>> {
-        let wanted = hash(uri, host);
+        let wanted = hash((uri, hash_of_host(host)));
         self.0.iter().find(|(known, _)| *known == wanted).map(|(_, server)| server.clone())
     }
 }
 
-fn hash(uri: &str, host: &Profile) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one((uri, host.name_and_version()))
+fn hash_of_host(host: &Profile) -> u64 {
+    hash(host.name_and_version())
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 /// Each word of a JSON text that has the form `scheme://…`.

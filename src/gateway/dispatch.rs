@@ -49,22 +49,23 @@ impl Request {
             self.check_probe()?;
         }
         let gone = || failed("the server is no longer in the config");
-        let only =
+        let find_only =
             || peer.only.as_ref().map(|it| peer.find(it, profile)?.ok_or_else(gone)).transpose();
         let work = async {
-            if peer.is_lasting
-                && let Some(target) = only()?.filter(|it| it.upstream.relay.is_transparent())
-                && let Some(dispatched) = self.pass(&target).await
+            let only = if peer.is_lasting { find_only()? } else { None };
+            if let Some(target) = only.as_ref().filter(|it| it.upstream.relay.is_transparent())
+                && let Some(dispatched) = self.pass(target).await
             {
                 return dispatched;
             }
             profile.check_revision()?;
             self.subject = profile.revision.is_stateless().then(|| Subject::of(&self));
-            // Before any server is looked up, which would start an isolated one.
+            // Without a session, looking up the server first would start an isolated one.
             if let Some(subject) = self.subject.take_if(|_| suspended::is_ours(&self.message)) {
                 return Box::pin(peer.upstreams.suspended.resume(subject, waiter.clone())).await;
             }
-            self.follow_route(only()?.as_ref()).await
+            let only = if peer.is_lasting { only } else { find_only()? };
+            self.follow_route(only.as_ref()).await
         };
         if *waiter.method != *Method::LISTEN.name {
             return work.await;

@@ -145,10 +145,10 @@ impl Upstream {
             && info.revision().is_stateless()
             && info.transport() != TransportKind::Stdio;
         let may_have_era_now = lacking_version.is_some() && lacking_version != info.version();
-        // With nothing listed, no request would ever come to wake the server and update the file.
         let text = json::raw(&record);
         let has_secret =
             self.tether().is_some_and(|it| it.secrets().without_secrets(text.get()).is_some());
+        // With nothing listed, no request would ever come to wake the server and update the file.
         let saved = if may_be_private
             || has_secret
             || may_have_era_now

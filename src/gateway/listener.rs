@@ -17,6 +17,7 @@ use super::{
     upstream::Upstream,
     waiter::Waiter,
     weak_list::push_weak,
+    weak_map::WeakMap,
 };
 use crate::{
     client::error::Error,
@@ -34,18 +35,11 @@ pub(super) struct Listeners(Lock<Vec<Weak<Listener>>>);
 
 /// A fair lock for each URI, which keeps the subscribing and unsubscribing of that URI in order.
 #[derive(Default)]
-pub(super) struct Turns(Lock<HashMap<String, Weak<Mutex<()>>>>);
+pub(super) struct Turns(WeakMap<String, Mutex<()>>);
 
 impl Turns {
     pub fn take(&self, uri: &str) -> impl Future<Output = OwnedMutexGuard<()>> + use<> {
-        let mut turns = self.0.lock();
-        if turns.len() == turns.capacity() {
-            turns.retain(|_, turn| turn.strong_count() > 0);
-        }
-        let known = turns.entry(uri.into()).or_default();
-        let turn = known.upgrade().unwrap_or_default();
-        *known = Arc::downgrade(&turn);
-        turn.lock_owned()
+        self.0.get_or_insert_with(uri.into(), Arc::default).lock_owned()
     }
 }
 

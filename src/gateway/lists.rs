@@ -223,7 +223,7 @@ impl Upstream {
         let items = items.into_iter().flatten().map(json::owned_line);
         let mut lists = self.lists.lock();
         let Known { items: known, is_partial, .. } = lists.0.entry(list.method.name).or_default();
-        *is_partial = cursor.and_then(json::unless_null).is_some();
+        *is_partial = cursor.is_some();
         let earlier = if is_first { Some(Items::default()) } else { known.take() };
         let whole = earlier.map(|earlier| Items::from_iter(earlier.iter().cloned().chain(items)));
         let bytes = |items: &Items| items.iter().map(|it| it.get().len()).sum::<usize>();

@@ -44,6 +44,7 @@ mod upstream;
 mod upstreams;
 mod waiter;
 mod weak_list;
+mod weak_map;
 
 use std::{fmt, io, sync::Arc};
 

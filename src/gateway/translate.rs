@@ -20,7 +20,6 @@ use crate::{
 };
 
 const DELIVERY_KEY: &str = "mcp-tether/delivery";
-/// A code of the handshake revisions.
 /// The start of the key under which a stateless host is asked for one of that error's elicitations.
 const URL_KEY: &str = "required-url-";
 const CACHEABLE: [&str; 6] = [

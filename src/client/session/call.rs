@@ -178,7 +178,8 @@ impl Connection {
             let reply = pin!(reply_with_progress(
                 &mut exchange,
                 reports,
-                (&call.options, &mut call.progress)
+                &call.options,
+                &mut call.progress
             ));
             deadline.within_progress(reply, progressed_at).await
         };
@@ -237,7 +238,8 @@ fn is_header_mismatch(error: &Error) -> bool {
 async fn reply_with_progress(
     exchange: &mut Exchange<'_>,
     reports: Option<mpsc::Receiver<Progress>>,
-    (options, highest): (&CallOptions, &mut f64),
+    options: &CallOptions,
+    highest: &mut f64,
 ) -> Result<LazyReply, Panic> {
     let Some(mut reports) = reports else { return Ok(exchange.reply().await) };
     let mut show = |report: Progress| {

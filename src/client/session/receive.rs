@@ -8,7 +8,6 @@ use tracing::warn;
 use super::{
     Connection, TaskEvent,
     pending::{Doubt, Role},
-    server_requests::is_tied,
 };
 use crate::{
     client::{error::Error, handlers::Direction},
@@ -152,7 +151,7 @@ impl Connection {
             // It comes whenever a person is done, so whatever call is open then has not caused it.
             (_, "notifications/elicitation/complete", _) => {}
             (NoticeKind::Log | NoticeKind::Other, ..) => {
-                let cause = self.cause_of(params, stream).filter(|_| is_tied(params, stream));
+                let cause = self.certain_cause_of(params, stream);
                 if let Some(receive) = cause.and_then(|it| it.on_notice.clone()) {
                     let received = catch(|| receive(Notice::new(method, params)));
                     return received.unwrap_or_else(|panic| {

@@ -89,6 +89,15 @@ impl Connection {
         }
     }
 
+    /// As [`cause_of`](Self::cause_of), but never a guess.
+    pub(super) fn certain_cause_of(
+        &self,
+        params: Option<&RawValue>,
+        stream: Option<&Ticket>,
+    ) -> Option<Arc<CallScope>> {
+        is_tied(params, stream).then(|| self.cause_of(params, stream)).flatten()
+    }
+
     pub(super) fn stop_answering(&self, id: &str) {
         let task = self.serving.lock().remove(id);
         task.inspect(|task| task.abort());

@@ -6,12 +6,11 @@ mod response;
 mod sessions;
 
 use std::{
-    collections::HashMap,
     convert::Infallible,
     error::Error,
     fmt,
     pin::{Pin, pin},
-    sync::{Arc, Weak},
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
@@ -40,11 +39,9 @@ use super::{
     outbox::{Kind, SESSION_STREAM},
     peer::Peer,
     upstreams::Upstreams,
+    weak_map::WeakMap,
 };
-use crate::{
-    protocol::{RawMessage, RpcError, meta_key},
-    util::lock::Lock,
-};
+use crate::protocol::{RawMessage, RpcError, meta_key};
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 /// A body up to this size is read whatever the budget says, as a connection's own buffers are.
@@ -61,7 +58,7 @@ struct HttpGateway {
     access: Access,
     sessions: Arc<Sessions>,
     /// Of the hosts that have no session, by the digest of their `clientInfo`.
-    shares: Lock<HashMap<[u8; 32], Weak<Share>>>,
+    shares: WeakMap<[u8; 32], Share>,
 }
 
 /// A request that is not taken, with the id that it had.
@@ -71,7 +68,7 @@ type Handled = Result<Response<GatewayBody>, Refusal>;
 
 impl GatewayService {
     pub(super) fn new(upstreams: Arc<Upstreams>, access: Access) -> Self {
-        let (sessions, shares) = (Sessions::start(&upstreams), Lock::default());
+        let (sessions, shares) = (Sessions::start(&upstreams), WeakMap::default());
         Self(Arc::new(HttpGateway { upstreams, access, sessions, shares }))
     }
 }
@@ -269,14 +266,8 @@ impl HttpGateway {
     /// Nothing but its `clientInfo` tells one stateless host from another.
     fn share_of(&self, request: &RawMessage) -> Arc<Share> {
         let client = request.param(&["_meta", meta_key::CLIENT_INFO]).unwrap_or_default();
-        let mut shares = self.shares.lock();
-        if shares.len() == shares.capacity() {
-            shares.retain(|_, share| share.strong_count() > 0);
-        }
-        let known = shares.entry(Sha256::digest(client).into()).or_default();
-        let share = known.upgrade().unwrap_or_else(|| self.upstreams.share.sibling());
-        *known = Arc::downgrade(&share);
-        share
+        self.shares
+            .get_or_insert_with(Sha256::digest(client).into(), || self.upstreams.share.sibling())
     }
 }
 

@@ -245,7 +245,7 @@ impl Connection {
         if let Some(id) = listen.as_ref().and_then(|it| it.message.id()) {
             message.set_param(&SUBSCRIPTION, id);
         }
-        let mut cause = is_tied(params, stream).then(|| self.cause_of(params, stream)).flatten();
+        let mut cause = self.certain_cause_of(params, stream);
         match message.method().strip_prefix("notifications/").unwrap_or_default() {
             "progress" => match self.restore_token(&mut message) {
                 Some(call) => cause = call,

@@ -54,6 +54,11 @@ impl Relay {
         Some(earlier.is_accepted.load(SeqCst))
     }
 
+    /// Whether it is the host that ends the handshake, and it has not.
+    pub fn awaits_initialized(&self) -> bool {
+        self.is_transparent() && self.history.lock().initialized.is_none()
+    }
+
     /// The session stays open, for the host to fall back to `initialize`.
     fn refuse_probe(&self, probe: &Arc<Relayed>, failure: Failure) {
         self.opening.send_if_modified(|it| it.take_if(|it| Arc::ptr_eq(it, probe)).is_some());
@@ -189,7 +194,7 @@ impl Connection {
     /// A call that overtook the roots would be refused, or would run with others.
     pub(in crate::client::session) async fn wait_for_roots(&self, relay: &Relay) {
         let Some(last_time) = relay.history.lock().asked_roots_after else { return };
-        if relay.is_transparent() && relay.history.lock().initialized.is_none() {
+        if relay.awaits_initialized() {
             return;
         }
         let limit = self.server.settings().connect_timeout / 4;

@@ -26,11 +26,6 @@ impl Relay {
         self.opening.borrow().is_some()
     }
 
-    /// Whether it is the host that ends the handshake, and it has not.
-    pub fn awaits_initialized(&self) -> bool {
-        self.is_transparent() && self.history.lock().initialized.is_none()
-    }
-
     /// Gives a `subscriptions/listen` to later sessions, and resolves when it has ended.
     pub async fn listen_later(&self, request: &Arc<Relayed>) -> Result<(), Error> {
         let _end = EndOnDrop(request);

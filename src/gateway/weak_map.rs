@@ -1,0 +1,31 @@
+//! A map whose values last only while someone else holds them.
+
+use std::{
+    collections::HashMap,
+    hash::Hash,
+    sync::{Arc, Weak},
+};
+
+use crate::util::lock::Lock;
+
+pub(super) struct WeakMap<K, V>(Lock<HashMap<K, Weak<V>>>);
+
+impl<K, V> Default for WeakMap<K, V> {
+    fn default() -> Self {
+        Self(Lock::default())
+    }
+}
+
+impl<K: Eq + Hash, V> WeakMap<K, V> {
+    /// Keys whose values are gone are swept out before the map would grow.
+    pub fn get_or_insert_with(&self, key: K, new: impl FnOnce() -> Arc<V>) -> Arc<V> {
+        let mut all = self.0.lock();
+        if all.len() == all.capacity() {
+            all.retain(|_, value| value.strong_count() > 0);
+        }
+        let known = all.entry(key).or_default();
+        let value = known.upgrade().unwrap_or_else(new);
+        *known = Arc::downgrade(&value);
+        value
+    }
+}
