@@ -1,13 +1,10 @@
 //! The parts of a stateless request that HTTP repeats in headers, for gateways to route on.
 
-use std::fmt;
-
 use base64::{Engine, engine::general_purpose::STANDARD};
 use memchr::memmem;
-use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Value, value::RawValue};
 
-use super::json::{self, Text};
+use super::json::{self, scanner::Scanner};
 
 const ANNOTATION: &str = "x-mcp-header";
 const BASE64_OPEN: &str = "=?base64?";
@@ -25,8 +22,10 @@ impl ParamHeader {
     pub fn in_schema(schema: &RawValue) -> Result<Vec<Self>, &'static str> {
         let mut search = Search { path: Vec::new(), found: Ok(Vec::new()) };
         if memmem::find(schema.get().as_bytes(), ANNOTATION.as_bytes()).is_some() {
-            let root = Node { search: &mut search, holds: Holds::Keywords, is_reachable: true };
-            root.deserialize(schema).map_err(|_| "its schema cannot be read")?;
+            if json::is_too_deep(schema) {
+                return Err("its schema cannot be read");
+            }
+            search.schema(&mut Scanner::new(schema.get()), true);
         }
         search.found
     }
@@ -84,101 +83,55 @@ pub(crate) fn header_value(text: &str) -> String {
     }
 }
 
-/// One pass over a schema. The parser bounds the depth.
+/// One pass over a schema. It recurses, so the schema must not be too deep.
 struct Search {
     /// The names of the properties that lead to the present node.
     path: Vec<String>,
     found: Result<Vec<ParamHeader>, &'static str>,
 }
 
-struct Node<'a> {
-    search: &'a mut Search,
-    holds: Holds,
-    /// Only a chain of `properties` leads here.
-    is_reachable: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Holds {
-    Keywords,
-    NamedSchemas,
-}
-
-impl Node<'_> {
-    fn child(&mut self, holds: Holds, stays_reachable: bool) -> Node<'_> {
-        Node { search: self.search, holds, is_reachable: self.is_reachable && stays_reachable }
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Node<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
-        json.deserialize_any(self)
-    }
-}
-
-macro_rules! skip {
-    ($($method:ident($($type:ty)?)),*) => {
-        $(fn $method<E>(self $(, _: $type)?) -> Result<(), E> { Ok(()) })*
-    };
-}
-
-impl<'de> Visitor<'de> for Node<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a schema")
-    }
-
-    skip!(
-        visit_unit(),
-        visit_bool(bool),
-        visit_i64(i64),
-        visit_u64(u64),
-        visit_f64(f64),
-        visit_str(&str)
-    );
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<(), A::Error> {
-        while items.next_element_seed(self.child(Holds::Keywords, false))?.is_some() {}
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
-        let (mut name, mut kind) = (None, RawValue::NULL);
-        while let Some(Text(key)) = map.next_key()? {
-            match &*key {
-                _ if self.holds == Holds::NamedSchemas => {
-                    self.search.path.push(key.into_owned());
-                    map.next_value_seed(self.child(Holds::Keywords, true))?;
-                    self.search.path.pop();
-                }
-                ANNOTATION => name = Some(map.next_value()?),
-                "type" => kind = map.next_value()?,
-                "properties" | "patternProperties" | "dependentSchemas" | "$defs"
-                | "definitions" => {
-                    map.next_value_seed(self.child(Holds::NamedSchemas, key == "properties"))?;
-                }
-                // These hold data, in which the annotation's name means nothing.
-                "const" | "default" | "enum" | "examples" => _ = map.next_value::<IgnoredAny>()?,
-                _ => map.next_value_seed(self.child(Holds::Keywords, false))?,
-            }
+impl Search {
+    /// Searches the value that comes next. It `is_reachable` if only a chain of `properties` leads to it.
+    fn schema(&mut self, scanner: &mut Scanner<'_>, is_reachable: bool) -> Option<()> {
+        match scanner.peek()? {
+            b'{' => {}
+            b'[' => return scanner.array(|item| self.schema(item, false)),
+            _ => return scanner.skip(),
         }
-        if let (Some(name), Ok(found)) = (name, &mut self.search.found) {
-            let path = self.is_reachable.then_some(&self.search.path[..]);
-            match annotated(name, kind, path, found) {
+        let (mut name, mut kind) = (None, "null");
+        scanner.object(|scanner, keyword| match keyword {
+            ANNOTATION => scanner.value().map(|value| name = Some(value)),
+            "type" => scanner.value().map(|value| kind = value),
+            "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions"
+                if scanner.peek()? == b'{' =>
+            {
+                self.named_schemas(scanner, is_reachable && keyword == "properties")
+            }
+            // These hold data, in which the annotation's name means nothing.
+            "const" | "default" | "enum" | "examples" => scanner.skip(),
+            _ => self.schema(scanner, false),
+        })?;
+        if let (Some(name), Ok(found)) = (name, &mut self.found) {
+            match annotated(name, kind, is_reachable.then_some(&self.path), found) {
                 Ok(header) => found.push(header),
-                Err(problem) => self.search.found = Err(problem),
+                Err(problem) => self.found = Err(problem),
             }
         }
-        Ok(())
+        Some(())
+    }
+
+    fn named_schemas(&mut self, scanner: &mut Scanner<'_>, is_reachable: bool) -> Option<()> {
+        scanner.object(|scanner, name| {
+            self.path.push(name.to_owned());
+            self.schema(scanner, is_reachable)?;
+            self.path.pop().map(drop)
+        })
     }
 }
 
 fn annotated(
-    name: &RawValue,
-    kind: &RawValue,
+    name: &str,
+    kind: &str,
     path: Option<&[String]>,
     earlier: &[ParamHeader],
 ) -> Result<ParamHeader, &'static str> {
@@ -187,8 +140,7 @@ fn annotated(
     /// Each header keeps a copy of its path.
     const MAX_PATH_BYTES: usize = 4 << 10;
     let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
-    let name =
-        json::parse::<String>(name).filter(|name| !name.is_empty() && name.bytes().all(is_token));
+    let name = json::string_in(name).filter(|name| !name.is_empty() && name.bytes().all(is_token));
     let header = format!("Mcp-Param-{}", name.ok_or("an x-mcp-header is not a header name")?);
     let path =
         path.filter(|path| !path.is_empty()).ok_or("an x-mcp-header is not on a property")?;
@@ -208,13 +160,13 @@ fn annotated(
 }
 
 /// Whether `kind` is a primitive type, or a list of them that may have `null` too.
-fn is_primitive(kind: &RawValue) -> bool {
+fn is_primitive(kind: &str) -> bool {
     let (mut has_primitive, mut has_other) = (false, false);
-    let mut note = |kind| match json::parse::<String>(kind).as_deref() {
+    let mut note = |kind| match json::string_in(kind).as_deref() {
         Some("string" | "integer" | "boolean") => has_primitive = true,
         other => has_other |= other != Some("null"),
     };
-    if !json::for_each_item(kind, &mut note) {
+    if Scanner::new(kind).array(|list| list.value().map(&mut note)).is_none() {
         note(kind);
     }
     has_primitive && !has_other
@@ -252,6 +204,14 @@ mod tests {
         ] {
             assert!(read(properties.clone()).is_err(), "{properties}");
         }
+    }
+
+    #[test]
+    fn a_schema_that_is_too_deep_to_search_is_refused() {
+        let text =
+            format!("{}{{}}{}", r#"{"x-mcp-header":0,"not":"#.repeat(50_000), "}".repeat(50_000));
+        let schema = RawValue::from_string(text).unwrap();
+        assert_eq!(ParamHeader::in_schema(&schema), Err("its schema cannot be read"));
     }
 
     #[test]
