@@ -8,32 +8,26 @@ use crate::client::endpoint::LaunchLimiter;
 
 /// Attempts that start together. It spares a laptop from hundreds of interpreters loading at once,
 /// and since a slot is given up after a second, as many hanging servers cost the rest no more.
-const SLOTS: usize = 32;
-
-pub(super) struct Slots(Arc<Semaphore>);
+pub(super) const SLOTS: usize = 32;
 
 /// A server that has been told to stop, and may not be gone yet.
 #[derive(Clone)]
 pub(super) struct ShutdownHandle(watch::Receiver<()>);
 
-impl Slots {
-    pub fn new() -> Self {
-        Self(Arc::new(Semaphore::new(SLOTS)))
-    }
-
-    /// A `predecessor` may still hold a port or a lock that its replacement needs.
-    pub fn launch_limiter(&self, predecessor: Option<ShutdownHandle>) -> LaunchLimiter {
-        let slots = self.0.clone();
-        Arc::new(move || {
-            let (slots, predecessor) = (slots.clone(), predecessor.clone());
-            Box::pin(async move {
-                if let Some(predecessor) = predecessor {
-                    predecessor.complete().await;
-                }
-                slots.acquire_owned().await.expect("the semaphore is never closed")
-            })
+/// A `predecessor` may still hold a port or a lock that its replacement needs.
+pub(super) fn launch_limiter(
+    slots: Arc<Semaphore>,
+    predecessor: Option<ShutdownHandle>,
+) -> LaunchLimiter {
+    Arc::new(move || {
+        let (slots, predecessor) = (slots.clone(), predecessor.clone());
+        Box::pin(async move {
+            if let Some(predecessor) = predecessor {
+                predecessor.complete().await;
+            }
+            slots.acquire_owned().await.expect("the semaphore is never closed")
         })
-    }
+    })
 }
 
 impl ShutdownHandle {

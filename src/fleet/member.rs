@@ -33,6 +33,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Member(Arc<MemberParts>);
 
+#[derive(Clone)]
 struct MemberParts {
     name: Arc<str>,
     entry: Result<Server, Failure>,
@@ -60,18 +61,12 @@ impl PreparedMember {
         let invalid = |error: ConfigError| {
             Failure::new(FailureKind::InvalidSettings, error.to_string()).with_source(error)
         };
-        let entries: Vec<_> = entries
-            .into_iter()
-            .map(Entry::into_parts)
-            .map(|(name, server)| (name, server.map(&adopt)))
-            .collect();
-        let lookups = Lookup::all(entries.iter().map(|(_, server)| server.as_ref().ok()));
-        let prepare = |((name, server), lookup): ((String, Result<_, _>), _)| Self {
-            name: name.into(),
-            entry: server.map_err(invalid),
-            lookup,
-        };
-        entries.into_iter().zip(lookups).map(prepare).collect()
+        let parts = entries.into_iter().map(Entry::into_parts);
+        let (names, entries): (Vec<_>, Vec<_>) =
+            parts.map(|(name, server)| (name.into(), server.map(&adopt).map_err(invalid))).unzip();
+        let lookups = Lookup::all(entries.iter().map(|entry| entry.as_ref().ok()));
+        let prepared = names.into_iter().zip(entries).zip(lookups);
+        prepared.map(|((name, entry), lookup)| Self { name, entry, lookup }).collect()
     }
 
     pub fn checked(server: Server) -> Result<Self, Error> {
@@ -209,28 +204,16 @@ impl Member {
         let (status, was_lazy) = (tether.status(), self.0.entry.as_ref().ok()?.settings.lazy);
         if was_lazy != server.settings.lazy {
             self.0.cache.lock().clone_from(&prepared.lookup.cache);
-            prepared
-                .lookup
-                .cache
-                .iter()
-                .for_each(|it| tether.replay(|event, listed| it.observe(event, listed)));
+            if let Some(cache) = &prepared.lookup.cache {
+                tether.replay(|event, listed| cache.observe(event, listed));
+            }
         }
         // The person has changed something, perhaps the very timeout that the server has failed by.
         let is_down = matches!(status.state(), State::Degraded | State::Parked);
         if is_down || (status.state() == State::Recycled && was_lazy && !server.settings.lazy) {
             tether.reconnect();
         }
-        let MemberParts { name, tether, cache, identity, .. } = &*self.0;
-        let (name, tether, cache, identity) =
-            (name.clone(), tether.clone(), cache.clone(), *identity);
-        Some(Self(Arc::new(MemberParts {
-            name,
-            entry: prepared.entry.clone(),
-            tether,
-            cache,
-            identity,
-            earlier_info: self.0.earlier_info.clone(),
-        })))
+        Some(Self(Arc::new(MemberParts { entry: prepared.entry.clone(), ..(*self.0).clone() })))
     }
 
     /// New calls are held back at once. Those in flight may finish, until `hurry` resolves. The future

@@ -5,11 +5,11 @@ use std::{
     sync::Arc,
 };
 
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 
 use super::{
     Member,
-    launch::{ShutdownHandle, Slots},
+    launch::{SLOTS, ShutdownHandle, launch_limiter},
     member::PreparedMember,
     reload::Change,
     state::FleetState,
@@ -61,20 +61,15 @@ pub(super) struct Members {
     stopping: HashMap<Arc<str>, ShutdownHandle>,
     /// `None` once the fleet is shut down. Dropping it cuts short the calls of servers that are stopping.
     open: Option<watch::Sender<()>>,
-    slots: Slots,
+    slots: Arc<Semaphore>,
     fleet_state: Arc<FleetState>,
 }
 
 impl Members {
     pub fn new(fleet_state: Arc<FleetState>) -> Self {
         let (members, stopping) = Default::default();
-        Self {
-            members,
-            stopping,
-            open: Some(watch::Sender::new(())),
-            slots: Slots::new(),
-            fleet_state,
-        }
+        let (open, slots) = (Some(watch::Sender::new(())), Arc::new(Semaphore::new(SLOTS)));
+        Self { members, stopping, open, slots, fleet_state }
     }
 
     pub fn members(&self) -> impl Iterator<Item = &Member> {
@@ -155,11 +150,8 @@ impl Members {
         let reporter = self.fleet_state.register(&name);
         let predecessor = self.members.remove(&name);
         predecessor.iter().for_each(|member| self.stop(name.clone(), member.clone()));
-        let member = prepared.launch(
-            reporter,
-            self.slots.launch_limiter(self.stopping.get(&name).cloned()),
-            predecessor.as_ref(),
-        );
+        let limiter = launch_limiter(self.slots.clone(), self.stopping.get(&name).cloned());
+        let member = prepared.launch(reporter, limiter, predecessor.as_ref());
         self.members.insert(name, member.clone());
         member
     }

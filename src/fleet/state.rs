@@ -134,11 +134,7 @@ impl Reporter {
             _ => Arc::default(),
         };
         let mut published = fleet_state.0.lock();
-        if published
-            .members
-            .get(&self.name)
-            .is_some_and(|member| member.generation == self.generation)
-        {
+        if published.members.get(&self.name).is_some_and(|it| it.generation == self.generation) {
             published.publish(&self.name, event.clone(), entries);
         }
     }
