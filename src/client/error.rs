@@ -168,6 +168,11 @@ impl Error {
         self
     }
 
+    /// Whether the server has answered with this JSON-RPC error.
+    pub(crate) fn has_code(&self, code: i64) -> bool {
+        self.rpc().is_some_and(|refusal| refusal.code() == code)
+    }
+
     /// Why the call failed.
     pub fn kind(&self) -> ErrorKind {
         self.kind

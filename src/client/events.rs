@@ -19,6 +19,8 @@ use crate::{
     util::lock::Lock,
 };
 
+/// Changes of one server that a listener may fall behind by, beyond the room for notifications.
+pub(crate) const QUEUED_CHANGES: usize = 1024;
 /// What a listener may fall behind by before it loses a server's notifications.
 const MAX_NOTICES: usize = 1024;
 const MAX_NOTICE_BYTES: usize = 16 << 20;
@@ -104,8 +106,8 @@ impl<T: BroadcastEvent> Queue<T> {
                     self.lost_since += 1;
                     return;
                 }
-                (self.notifications, self.notice_bytes) =
-                    (self.notifications + 1, self.notice_bytes + bytes);
+                self.notifications += 1;
+                self.notice_bytes += bytes;
             }
             Size::Snapshot(bytes) => {
                 self.snapshot_bytes += bytes;
@@ -139,8 +141,8 @@ impl<T> Queue<T> {
         match size {
             Size::Small => {}
             Size::Notice(bytes) => {
-                (self.notifications, self.notice_bytes) =
-                    (self.notifications - 1, self.notice_bytes - bytes);
+                self.notifications -= 1;
+                self.notice_bytes -= bytes;
             }
             Size::Snapshot(bytes) => self.snapshot_bytes -= bytes,
         }
@@ -225,10 +227,8 @@ impl<T> Events<T> {
 
     /// The next event, if one is waiting.
     pub fn try_next(&mut self) -> Option<T> {
-        match self.poll(None) {
-            Poll::Ready(event) => event,
-            Poll::Pending => None,
-        }
+        let Poll::Ready(event) = self.poll(None) else { return None };
+        event
     }
 
     fn poll(&self, waker: Option<&Waker>) -> Poll<Option<T>> {

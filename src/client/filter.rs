@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     policy::{Failure, FailureKind},
-    protocol::{ObjectBuilder, Tool, json},
+    protocol::{Tool, json, with_member},
     settings::Settings,
     util::printable::printable,
 };
@@ -62,9 +62,7 @@ impl Filter {
         let tools = json::field::<Vec<&RawValue>>(&page, "tools").filter(|_| !self.is_empty());
         let Some(mut tools) = tools else { return page };
         tools.retain(|tool| self.allows_item(tool));
-        let mut filtered = ObjectBuilder::from(&page, Some("tools"));
-        filtered.push("tools", &tools);
-        filtered.finish()
+        with_member(&page, "tools", &tools)
     }
 
     pub fn allows_item(&self, tool: &RawValue) -> bool {

@@ -1,5 +1,7 @@
 use std::time::{Duration, Instant};
 
+use super::Backoff;
+
 /// Longer durations mean "never". The cap keeps all arithmetic on instants from overflowing.
 pub(crate) const LONGEST: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 /// Probing more often would be load, not a health check.
@@ -98,6 +100,10 @@ impl Policy {
     /// Recycles a session at this age. At least 0.1 s; zero, the default, is off.
     pub fn max_lifetime(self, limit: Duration) -> Self {
         Self { max_lifetime: session_limit(limit), ..self }
+    }
+
+    pub(crate) fn first_backoff(&self) -> Backoff {
+        Backoff::new(self.initial_backoff, self.max_backoff)
     }
 }
 

@@ -47,7 +47,6 @@ pub use budget::Budget;
 pub use classify::{Class, Phase, classify};
 pub use failure::{Failure, FailureKind};
 pub use limits::Policy;
-pub(crate) use limits::RecycleReason;
-pub(crate) use limits::{LONGEST, after};
+pub(crate) use limits::{LONGEST, RecycleReason, after};
 pub use liveness::{AfterProbe, CallEnd, Liveness, Probe, ProbeEnd};
 pub(crate) use rate_limit::RateLimit;

@@ -28,13 +28,12 @@ mod views;
 
 pub(crate) use inbound::{Message, Outcome, Source, number_in, our_id, read_frame};
 pub(crate) use input_requests::input_requests;
-pub(crate) use json::lazy::LazyRaw;
-pub(crate) use json::lazy::LazyValue;
+pub(crate) use json::lazy::{LazyRaw, LazyValue};
 pub(crate) use json::skim::{ENDLESS_FACTOR, Outline, Skimmer};
 pub(crate) use method::Method;
 pub use notice::{LogLevel, Notice, NoticeKind};
 pub(crate) use outbound::{
-    ObjectBuilder, RequestBuilder, members_of, notification, object_of, response,
+    ObjectBuilder, RequestBuilder, members_of, notification, object_of, response, with_member,
 };
 pub(crate) use pages::{List, Pages};
 #[cfg(feature = "gateway")]

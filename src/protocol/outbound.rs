@@ -204,6 +204,13 @@ impl ObjectBuilder {
     }
 }
 
+/// A copy of `object` on one line, in which `key` has this value.
+pub(crate) fn with_member(object: &RawValue, key: &str, value: &impl Serialize) -> Box<RawValue> {
+    let mut builder = ObjectBuilder::from(object, Some(key));
+    builder.push(key, value);
+    builder.finish()
+}
+
 /// A host's parameters on one line. They must be an object or nothing.
 pub(crate) fn object_of(params: impl Serialize) -> serde_json::Result<Box<RawValue>> {
     let mut text = Vec::new();

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::value::RawValue;
 
-use super::{ObjectBuilder, json};
+use super::{json, with_member};
 
 pub(crate) const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
@@ -60,9 +60,6 @@ pub(crate) fn related_task(params: &RawValue) -> Option<String> {
 /// An answer that names the task of its request, as revision 2025-11-25 requires.
 pub(crate) fn with_related_task(result: &RawValue, task: &str) -> Box<RawValue> {
     let given = json::member(result, "_meta").unwrap_or(RawValue::NULL);
-    let mut meta = ObjectBuilder::from(given, Some(RELATED_TASK));
-    meta.push(RELATED_TASK, &serde_json::json!({ "taskId": task }));
-    let mut result = ObjectBuilder::from(result, Some("_meta"));
-    result.push("_meta", &meta.finish());
-    result.finish()
+    let meta = with_member(given, RELATED_TASK, &serde_json::json!({ "taskId": task }));
+    with_member(result, "_meta", &meta)
 }

@@ -94,9 +94,10 @@ impl Tool {
         size_of::<(Self, Definition)>() + self.name().len() + self.json().get().len()
     }
 
-    /// `execution.taskSupport`, of revision 2025-11-25.
-    pub(crate) fn task_support(&self) -> Option<String> {
-        field(member(self.json(), "execution")?, "taskSupport")
+    /// By `execution.taskSupport`, of revision 2025-11-25. `None` if it cannot run as a task.
+    pub(crate) fn requires_task(&self) -> Option<bool> {
+        let support: String = field(member(self.json(), "execution")?, "taskSupport")?;
+        matches!(&*support, "required" | "optional").then(|| support == "required")
     }
 
     fn hint(&self, name: &str) -> Option<bool> {

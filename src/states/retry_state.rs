@@ -45,7 +45,7 @@ impl RetryState {
         Self {
             policy,
             budget: Budget::new(policy.max_initial_retries),
-            backoff: first_backoff(&policy),
+            backoff: policy.first_backoff(),
             launches: RateLimit::default(),
             sessions: 0,
             attempts: 0,
@@ -69,7 +69,7 @@ impl RetryState {
 
     pub fn reset_budget(&mut self, retries: u32) {
         self.budget = Budget::new(retries);
-        self.backoff = first_backoff(&self.policy);
+        self.backoff = self.policy.first_backoff();
     }
 
     /// A session that the server has proven gives the budget and the backoff back.
@@ -82,7 +82,7 @@ impl RetryState {
     }
 
     pub fn initial_backoff(&self) -> Duration {
-        first_backoff(&self.policy).peek()
+        self.policy.first_backoff().peek()
     }
 
     /// What the next attempt counts as. It serves a kept request, whatever begins it.
@@ -126,8 +126,4 @@ impl RetryState {
             ..Status::new(state, since)
         }
     }
-}
-
-fn first_backoff(policy: &Policy) -> Backoff {
-    Backoff::new(policy.initial_backoff, policy.max_backoff)
 }

@@ -8,7 +8,7 @@ use crate::policy::{
     liveness::{Liveness, Probe},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Review {
     /// The session has been closed to calls, for this reason.
     pub recycle: Option<RecycleReason>,

@@ -8,7 +8,7 @@ use super::Endpoint;
 use crate::{
     client::{
         error::{Error, ErrorKind},
-        session::Connection,
+        session::{Connection, ServerContext},
     },
     policy::{
         Failure,
@@ -117,12 +117,21 @@ pub(super) fn timeout_error(route: &(impl Route + ?Sized), deadline: &Deadline) 
     }
 }
 
+/// Resolves when the server is told to stop. Cancel safe.
+pub(crate) async fn stopping(route: &(impl Route + ?Sized)) {
+    route.server().until(|| route.is_stopping().then_some(())).await;
+}
+
 /// Where a call finds its session: in a `Connected`, or in whatever state a `Tether` is in.
 pub(crate) trait Route: Sync {
     /// Whether a failed call may be sent again, in this session or the next.
     fn spans_sessions(&self) -> bool;
 
     fn endpoint(&self) -> &Endpoint;
+
+    fn server(&self) -> &ServerContext {
+        self.endpoint().server()
+    }
 
     /// An open session, or why there will be none. `None` means: look again after the next change.
     fn look(&self, waiter: &mut Waiter) -> Option<Result<Arc<Connection>, Error>>;

@@ -2,7 +2,7 @@
 
 use serde_json::value::RawValue;
 
-use super::{Dispatch, Route};
+use super::{Dispatch, Route, stopping};
 use crate::{
     client::{
         error::{Error, ErrorKind},
@@ -46,7 +46,7 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
             };
             let approval = tokio::select! {
                 biased;
-                () = server.until(|| self.route.is_stopping().then_some(())) => return Err(Error::stopped()),
+                () = stopping(self.route) => return Err(Error::stopped()),
                 approval = CatchPanic(async { approver(call).await }) => approval,
             };
             match approval

@@ -147,7 +147,7 @@ impl $caller {
     ///
     /// If there is no session, or the server refuses.
     pub async fn unsubscribe(&self, uri: &str) -> Result<(), Error> {
-        $crate::client::endpoint::Route::endpoint(self.route()).server().remember_subscription(uri, false);
+        $crate::client::endpoint::Route::server(self.route()).remember_subscription(uri, false);
         perform::set(self.route(), Setting::Unsubscribe(uri.to_owned())).await
     }
 

@@ -100,7 +100,7 @@ impl Connected<Session> {
     /// neither probed nor recycled.
     pub async fn supervise(&self) -> Due {
         loop {
-            let changed = self.route().endpoint.server().changed.notified();
+            let changed = self.route().server().changed.notified();
             let next_review = match self.review() {
                 Ok(next_review) => next_review,
                 Err(due) => return due,

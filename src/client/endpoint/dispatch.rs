@@ -1,16 +1,15 @@
 //! The one path of every call: admission, sending, and sending again where that is safe.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use tokio::time::timeout;
 use tracing::Span;
 
-use super::{Route, admission::admit, span};
+use super::{Route, admission::admit, span, stopping};
 use crate::{
     client::{
         error::{Delivery, Error, ErrorKind},
-        handlers::CallScope,
-        session::{CallOptions, Operation, ServerContext, needs_tasks_extension},
+        session::{Operation, ServerContext, needs_tasks_extension},
     },
     policy::{
         admission::Caller,
@@ -28,25 +27,12 @@ pub(crate) struct Dispatch<'a, R: ?Sized> {
     pub(super) route: &'a R,
     pub(super) deadline: Deadline,
     pub(super) caller: Caller,
-    span: Span,
+    pub(super) span: Span,
 }
 
 impl<'a, R: Route + ?Sized> Dispatch<'a, R> {
-    pub(super) fn new(
-        route: &'a R,
-        options: &CallOptions,
-        scope: Option<&Arc<CallScope>>,
-        span: Span,
-    ) -> Self {
-        let server = route.endpoint().server();
-        let deadline =
-            server.context.clock.call_deadline(options.timeout_or(server.settings().timeout));
-        let deadline = deadline.with_own_clock(scope.map(|scope| &scope.clock));
-        Self { route, deadline, caller: Caller::Call, span }
-    }
-
     pub(super) fn server(&self) -> &'a ServerContext {
-        self.route.endpoint().server()
+        self.route.server()
     }
 
     pub(super) async fn run<O: Operation>(
@@ -97,24 +83,20 @@ impl<'a, R: Route + ?Sized> Dispatch<'a, R> {
             (.., Some(_)) => Cause::Refused,
             _ => Cause::Other,
         };
+        let longest_wait =
+            if self.server().relay.is_some() { MAX_RELAY_WAIT } else { Duration::MAX };
         FailedSending {
             cause,
             may_have_run: error.delivery() != Delivery::NotRun,
             session_ended,
             is_repeatable: false,
             spans_sessions: self.route.spans_sessions(),
-            time_left: self.deadline.left().min(if self.server().relay.is_some() {
-                MAX_RELAY_WAIT
-            } else {
-                Duration::MAX
-            }),
+            time_left: self.deadline.left().min(longest_wait),
         }
     }
 
     pub(super) async fn sleep(&mut self, wait: Duration) {
-        let route = self.route;
-        let stopping = route.endpoint().server().until(|| route.is_stopping().then_some(()));
-        self.deadline.within(pin!(timeout(wait, stopping))).await;
+        self.deadline.within(pin!(timeout(wait, stopping(self.route)))).await;
     }
 
     /// A call that shutdown has cut short says so, whatever the transport made of it.

@@ -9,12 +9,14 @@ use std::{
 
 use serde_json::{json, value::RawValue};
 
-use super::{Dispatch, Route};
+use super::{Dispatch, Route, stopping};
 use crate::{
     client::{
         error::{Error, ErrorKind},
         handlers::CallScope,
-        session::{CallOptions, Connection, OnDrop, OpenTask, Operation, Request, TaskEvent},
+        session::{
+            CallOptions, Connection, OnDrop, OpenTask, Operation, Reply, Request, TaskEvent,
+        },
     },
     policy::{
         Failure, FailureKind,
@@ -83,10 +85,6 @@ impl Following {
             refused: None,
         }
     }
-
-    fn request(&self, method: Method) -> RequestBuilder {
-        RequestBuilder::new(method).about(&self.task.id)
-    }
 }
 
 /// One request about a task. It has a timeout of its own, within the call's.
@@ -100,11 +98,7 @@ struct TaskRequest {
 impl Operation for TaskRequest {
     type Output = Box<RawValue>;
 
-    async fn run(
-        &mut self,
-        session: &Arc<Connection>,
-        deadline: &mut Deadline,
-    ) -> Result<Box<RawValue>, Error> {
+    async fn run(&mut self, session: &Arc<Connection>, deadline: &mut Deadline) -> Reply {
         if session.task_form() != self.form {
             let message = "the task belongs to another revision than the server speaks now";
             return Err(match session.prefer_stateless(self.may_switch) {
@@ -127,7 +121,7 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
         it: &mut Following,
         options: &CallOptions,
         scope: Option<&Arc<CallScope>>,
-    ) -> Result<Box<RawValue>, Error> {
+    ) -> Reply {
         self.caller = Caller::Task;
         loop {
             let step = match it.unread.clone() {
@@ -155,7 +149,7 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
     /// A task that has ended or is unknown needs no cancelling, so the server's saying so is no error.
     pub(crate) async fn cancel_task(&mut self, it: &mut Following) -> Result<(), Error> {
         self.caller = Caller::Task;
-        let cancelled = self.ask(it, |it| it.request(Method::CANCEL_TASK)).await;
+        let cancelled = self.ask(it, Method::CANCEL_TASK).await;
         // If the server has not heard it, dropping the task keeps it for the next session.
         let has_heard = cancelled.as_ref().err().is_none_or(|error| error.rpc().is_some());
         it.task.on_drop = if has_heard { OnDrop::LeaveRunning } else { OnDrop::Cancel };
@@ -178,7 +172,7 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
         let news = async {
             tokio::select! {
                 biased;
-                () = route.endpoint().server().until(|| route.is_stopping().then_some(())) => None,
+                () = stopping(route) => None,
                 () = sleep_until(poll_at) => None,
                 event = events.recv() => event,
             }
@@ -190,7 +184,10 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
         {
             Some(TaskEvent::Result(result)) => return Ok(Some(result)),
             Some(TaskEvent::Status(status)) => it.unread = Some((status, false)),
-            Some(TaskEvent::Progress(params)) => self.report(it, Progress(params), options)?,
+            Some(TaskEvent::Progress(params)) => {
+                self.deadline.restart();
+                self.report(it, params, options)?;
+            }
             None => it.unread = Some((self.poll(it).await?, true)),
         }
         Ok(None)
@@ -206,17 +203,16 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
     ) -> Result<Option<Box<RawValue>>, Error> {
         let fields = TaskFields::read(status);
         let state = self.state_of(&fields)?;
-        if fields.message.is_some() && fields.message != it.message {
+        let is_news = fields.message.is_some() && fields.message != it.message;
+        if is_news {
             it.message.clone_from(&fields.message);
-            let progress =
-                json!({ "progress": it.progress + HEARTBEAT_STEP, "message": it.message });
-            self.report(it, Progress(json::raw(&progress)), options)?;
-        } else if state == TaskState::Working
-            && it.reported_at.is_none_or(|at| now() >= at + HEARTBEAT)
-        {
+            self.deadline.restart();
+        }
+        let is_silent = it.reported_at.is_none_or(|at| now() >= at + HEARTBEAT);
+        if is_news || (state == TaskState::Working && is_silent) {
             let message = it.message.as_deref().unwrap_or("working");
             let progress = json!({ "progress": it.progress + HEARTBEAT_STEP, "message": message });
-            self.show(it, Progress(json::raw(&progress)), options)?;
+            self.report(it, json::raw(&progress), options)?;
         }
         let outcome = match state {
             _ if it.task.form == TaskForm::Core => None,
@@ -288,10 +284,7 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
             it.asked.insert(key);
         }
         if !it.unsent_answers.is_empty() {
-            let update = |it: &Following| {
-                it.request(Method::UPDATE_TASK).with("inputResponses", &it.unsent_answers)
-            };
-            match self.ask(it, update).await {
+            match self.ask(it, Method::UPDATE_TASK).await {
                 Ok(_) => it.unsent_answers.clear(),
                 // Either the task has ended meanwhile or an answer is wrong, which the next poll tells.
                 Err(error) if is_unknown_task(&error) => {
@@ -305,11 +298,7 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
     }
 
     /// The error reply of a failed task is its outcome. That of a completed one is not.
-    async fn fetch_outcome(
-        &mut self,
-        it: &mut Following,
-        state: TaskState,
-    ) -> Result<Box<RawValue>, Error> {
+    async fn fetch_outcome(&mut self, it: &mut Following, state: TaskState) -> Reply {
         loop {
             // The request that was kept open may have taken the result, which a server need not keep.
             while let Ok(event) = it.task.events.try_recv() {
@@ -317,7 +306,7 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
                     return Ok(result);
                 }
             }
-            match self.ask_once(it, it.request(Method::TASK_RESULT)).await {
+            match self.ask_once(it, Method::TASK_RESULT).await {
                 Err(error) if error.rpc().is_some() && state == TaskState::Failed => {
                     return Err(error);
                 }
@@ -329,8 +318,8 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
         }
     }
 
-    async fn poll(&mut self, it: &mut Following) -> Result<Box<RawValue>, Error> {
-        let status = self.ask(it, |it| it.request(Method::GET_TASK)).await;
+    async fn poll(&mut self, it: &mut Following) -> Reply {
+        let status = self.ask(it, Method::GET_TASK).await;
         if status.as_ref().is_err_and(is_unknown_task) {
             it.task.on_drop = OnDrop::Nothing;
         }
@@ -338,24 +327,20 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
     }
 
     /// Every request about a task is safe to repeat: a server ignores an answer that it already has.
-    async fn ask(
-        &mut self,
-        it: &mut Following,
-        request: impl Fn(&Following) -> RequestBuilder,
-    ) -> Result<Box<RawValue>, Error> {
+    async fn ask(&mut self, it: &mut Following, method: Method) -> Reply {
         loop {
-            match self.ask_once(it, request(it)).await {
+            match self.ask_once(it, method).await {
                 Err(error) => self.recover(it, error).await?,
                 reply => return reply,
             }
         }
     }
 
-    async fn ask_once(
-        &mut self,
-        it: &Following,
-        builder: RequestBuilder,
-    ) -> Result<Box<RawValue>, Error> {
+    async fn ask_once(&mut self, it: &Following, method: Method) -> Reply {
+        let mut builder = RequestBuilder::new(method).about(&it.task.id);
+        if method == Method::UPDATE_TASK {
+            builder = builder.with("inputResponses", &it.unsent_answers);
+        }
         let timeout = it.polling.request_timeout(self.server().settings().keepalive_timeout);
         self.run(&mut TaskRequest {
             request: Request::new(builder),
@@ -381,21 +366,12 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
     }
 
     fn report(
-        &mut self,
-        it: &mut Following,
-        progress: Progress,
-        options: &CallOptions,
-    ) -> Result<(), Error> {
-        self.deadline.restart();
-        self.show(it, progress, options)
-    }
-
-    fn show(
         &self,
         it: &mut Following,
-        progress: Progress,
+        params: Box<RawValue>,
         options: &CallOptions,
     ) -> Result<(), Error> {
+        let progress = Progress(params);
         (it.progress, it.reported_at) = (it.progress.max(progress.progress()), Some(now()));
         options.report(progress).map_err(|panic| {
             Error::connection(self.server().context.panicked("reporting progress", &panic))
@@ -425,5 +401,5 @@ impl<R: Route + ?Sized> Dispatch<'_, R> {
 }
 
 fn is_unknown_task(error: &Error) -> bool {
-    error.rpc().is_some_and(|refusal| refusal.code() == RpcError::INVALID_PARAMS)
+    error.has_code(RpcError::INVALID_PARAMS)
 }

@@ -22,7 +22,7 @@ mod parts;
 pub(crate) mod perform;
 mod span;
 
-pub(crate) use admission::Route;
+pub(crate) use admission::{Route, stopping};
 pub use any_state::AnyState;
 pub use calls::Reference;
 pub(crate) use calls::impl_calls;

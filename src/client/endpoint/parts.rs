@@ -15,7 +15,7 @@ use super::closing::ClosingSessions;
 use crate::{
     client::{
         error::{Error, ErrorKind},
-        events::{Broadcast, Event, Events},
+        events::{Broadcast, Event, Events, QUEUED_CHANGES},
         filter::Filter,
         server::Server,
         session::{Connection, EventSink, ServerContext},
@@ -34,8 +34,6 @@ use crate::{
 };
 
 pub(crate) const SHUTDOWN: &str = "the server has been shut down";
-/// Changes of the tools that a listener may fall behind by, beyond the room for notifications.
-const QUEUED_CHANGES: usize = 1024;
 
 /// Awaited before each attempt. The permit is held until the attempt ends, or for a second.
 pub(crate) type LaunchLimiter =
@@ -108,16 +106,9 @@ impl<'a> Prepared<'a> {
         let invalid = |failure| Error::failed(ErrorKind::InvalidSettings, failure);
         let filter = Filter::new(&server.settings).map_err(invalid)?;
         let connector = server.connector(context.clone()).map_err(invalid)?;
-        let no_runtime = |_| {
-            Error::new(ErrorKind::Stopped, "a server can only be started inside a tokio runtime")
-        };
-        Ok(Self {
-            server,
-            context,
-            filter,
-            connector,
-            runtime: Handle::try_current().map_err(no_runtime)?,
-        })
+        let message = "a server can only be started inside a tokio runtime";
+        let runtime = Handle::try_current().map_err(|_| Error::new(ErrorKind::Stopped, message))?;
+        Ok(Self { server, context, filter, connector, runtime })
     }
 
     pub fn build(

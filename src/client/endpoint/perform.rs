@@ -55,7 +55,7 @@ impl Call {
         subject: Option<&str>,
         options: &CallOptions,
     ) -> Self {
-        let server = route.endpoint().server();
+        let server = route.server();
         let on_notice = options.relay().and_then(|relay| relay.on_notice.as_ref());
         Self {
             guard: ScopeGuard::new(
@@ -82,7 +82,10 @@ impl Call {
         route: &'a R,
         options: &CallOptions,
     ) -> Dispatch<'a, R> {
-        Dispatch::new(route, options, self.guard.scope(), self.span.clone())
+        let (server, own_clock) = (route.server(), self.guard.scope().map(|scope| &scope.clock));
+        let timeout = options.timeout_or(server.settings().timeout);
+        let deadline = server.context.clock.call_deadline(timeout).with_own_clock(own_clock);
+        Dispatch { route, deadline, caller: Caller::Call, span: self.span.clone() }
     }
 
     /// Polls `work` in the call's span, and in the server's runtime if the host's executor is not tokio.
@@ -91,7 +94,7 @@ impl Call {
         route: &(impl Route + ?Sized),
         mut work: Pin<&mut F>,
     ) -> impl Future<Output = F::Output> {
-        let runtime = &route.endpoint().server().runtime;
+        let runtime = &route.server().runtime;
         poll_fn(move |cx| {
             let _runtime = Handle::try_current().is_err().then(|| runtime.enter());
             self.span.in_scope(|| work.as_mut().poll(cx))
@@ -154,23 +157,16 @@ pub(crate) async fn call_tool(
 ) -> Result<ToolResult, Error> {
     let mut call = Call::of(route, request);
     let mut dispatch = call.dispatch(route, &request.options);
-    let outcome = call
-        .drive(
-            route,
-            pin!(async {
-                match dispatch.begin_tool_call(request).await? {
-                    Begun::Finished(result) => Ok(result),
-                    Begun::Task(mut task) => Box::pin(dispatch.follow(
-                        &mut task,
-                        &request.options,
-                        request.scope.as_ref(),
-                    ))
-                    .await
-                    .map(LazyRaw::from),
-                }
-            }),
-        )
-        .await;
+    let work = pin!(async {
+        match dispatch.begin_tool_call(request).await? {
+            Begun::Finished(result) => Ok(result),
+            Begun::Task(mut task) => {
+                let follow = dispatch.follow(&mut task, &request.options, request.scope.as_ref());
+                Box::pin(follow).await.map(LazyRaw::from)
+            }
+        }
+    });
+    let outcome = call.drive(route, work).await;
     call.end_tool_call(outcome)
 }
 
@@ -180,20 +176,14 @@ pub(crate) async fn request(
 ) -> Result<Box<RawValue>, Error> {
     let mut call = Call::of(route, &mut request);
     let mut dispatch = call.dispatch(route, &request.options);
-    let outcome = call
-        .drive(
-            route,
-            pin!(async {
-                dispatch.permit(&mut request).await?;
-                dispatch.run(&mut request).await
-            }),
-        )
-        .await;
+    let is_list_of_tools = request.builder.is(Method::LIST_TOOLS);
+    let work = pin!(async {
+        dispatch.permit(&mut request).await?;
+        dispatch.run(&mut request).await
+    });
+    let outcome = call.drive(route, work).await;
     let result = call.end(outcome)?.into_raw();
-    Ok(match request.builder.is(Method::LIST_TOOLS) {
-        true => route.endpoint().server().filter.lock().apply_to_page(result),
-        false => result,
-    })
+    Ok(if is_list_of_tools { route.server().filter.lock().apply_to_page(result) } else { result })
 }
 
 /// Sends a relayed request in its turn, and not before the server can be woken.
@@ -207,7 +197,7 @@ pub(crate) async fn pass(
 ) -> Result<bool, Error> {
     let (method, subject) = (request.message.method(), request.message.subject());
     // A hidden tool wakes no server.
-    let is_hidden = |tool: &str| !route.endpoint().server().filter.lock().allows(tool);
+    let is_hidden = |tool: &str| !route.server().filter.lock().allows(tool);
     if method == Method::CALL_TOOL.name && subject.as_deref().is_some_and(is_hidden) {
         return Ok(false);
     }
@@ -240,9 +230,7 @@ pub(crate) async fn notify(
 ) -> Result<(), Error> {
     let call = Call::new(route, &notification.method, None, &CallOptions::new());
     // Some servers run a request that has no id.
-    if route.endpoint().server().checks_tool_calls()
-        && notification.method == Method::CALL_TOOL.name
-    {
+    if route.server().checks_tool_calls() && notification.method == Method::CALL_TOOL.name {
         let message = "a tool call cannot be approved or filtered as a notification";
         return Err(Error::new(ErrorKind::Denied, message));
     }
@@ -280,19 +268,15 @@ pub(crate) async fn list_tools(route: &(impl Route + ?Sized)) -> Result<Arc<[Too
 
 async fn read_list(route: &(impl Route + ?Sized), list: List) -> Result<Listed, Error> {
     let mut call = Call::new(route, list.method.name, None, &CallOptions::new());
-    let (mut dispatch, mut listing) =
-        (call.dispatch(route, &CallOptions::new()), Listing::new(list));
-    let outcome = call
-        .drive(
-            route,
-            pin!(async {
-                loop {
-                    if let Some(whole) = dispatch.run(&mut listing).await? {
-                        return Ok(whole);
-                    }
-                }
-            }),
-        )
-        .await;
+    let mut dispatch = call.dispatch(route, &CallOptions::new());
+    let work = pin!(async {
+        let mut listing = Listing::new(list);
+        loop {
+            if let Some(whole) = dispatch.run(&mut listing).await? {
+                return Ok(whole);
+            }
+        }
+    });
+    let outcome = call.drive(route, work).await;
     call.end(outcome)
 }

@@ -12,7 +12,7 @@ use super::{CallScope, Cancellation, Client, Handler, ServerRequest};
 use crate::{
     client::error::{Error, ErrorKind},
     policy::{Failure, FailureKind},
-    protocol::{LazyValue, ObjectBuilder, RpcError, json},
+    protocol::{LazyValue, ObjectBuilder, RpcError, json, with_member},
     transports::Context,
     util::{
         clock::{Pause, timeout},
@@ -31,7 +31,6 @@ pub(crate) struct Job {
     method: String,
     params: Arc<LazyValue>,
     limit: Duration,
-    asks_a_person: bool,
     is_tied: bool,
     _slot: OwnedSemaphorePermit,
 }
@@ -99,16 +98,8 @@ impl Handlers {
         };
         let params =
             LazyValue::new(params).ok_or_else(|| invalid("the parameters cannot be read"))?;
-        let asks_a_person = method == "elicitation/create";
-        Ok(Plan::Run(Job {
-            handler,
-            method: method.to_owned(),
-            params: params.into(),
-            limit,
-            asks_a_person,
-            is_tied,
-            _slot: slot,
-        }))
+        let (method, params) = (method.to_owned(), Arc::new(params));
+        Ok(Plan::Run(Job { handler, method, params, limit, is_tied, _slot: slot }))
     }
 
     fn elicitation_handler(&self, params: &RawValue) -> Result<&Handler, RpcError> {
@@ -132,27 +123,21 @@ impl Handlers {
         if declared.is_none() && !self.client.is_relay && tools.or(choice).is_some() {
             return Err(invalid("the host has not declared sampling with tools"));
         }
-        self.count_sampling()?;
+        self.count_sampling(limits.max_rpm)?;
         let allowed = 0.0..=f64::from(limits.max_tokens_cap);
-        let mut limited = ObjectBuilder::from(params, Some("maxTokens"));
-        match asked.filter(|asked| json::parse(asked).is_some_and(|it| allowed.contains(&it))) {
-            Some(asked) => limited.push("maxTokens", asked),
-            None => limited.push("maxTokens", &limits.max_tokens_cap),
-        }
-        Ok(limited.finish())
+        Ok(match asked.filter(|asked| json::parse(asked).is_some_and(|it| allowed.contains(&it))) {
+            Some(asked) => with_member(params, "maxTokens", &asked),
+            None => with_member(params, "maxTokens", &limits.max_tokens_cap),
+        })
     }
 
-    fn count_sampling(&self) -> Result<(), RpcError> {
-        let limits = self.context.latest().sampling;
+    fn count_sampling(&self, max_rpm: u32) -> Result<(), RpcError> {
         let recent = &mut self.sampled_at.lock();
         while recent.front().is_some_and(|at| at.elapsed() >= RATE_WINDOW) {
             recent.pop_front();
         }
-        if recent.len() >= limits.max_rpm as usize {
-            return Err(failed(format!(
-                "sampling is limited to {} requests a minute",
-                limits.max_rpm
-            )));
+        if recent.len() >= max_rpm as usize {
+            return Err(failed(format!("sampling is limited to {max_rpm} requests a minute")));
         }
         recent.push_back(Instant::now());
         Ok(())
@@ -164,7 +149,8 @@ impl Handlers {
         call: Option<Arc<CallScope>>,
     ) -> Result<Box<RawValue>, RpcError> {
         let Plan::Run(job) = plan? else { return Ok(json::raw(&json!({}))) };
-        let Job { handler, method, params, limit, asks_a_person, is_tied, _slot } = job;
+        let Job { handler, method, params, limit, is_tied, _slot } = job;
+        let asks_a_person = method == "elicitation/create";
         let clock = call.as_ref().map_or(&self.context.clock, |call| &call.clock);
         let _paused = asks_a_person.then(|| clock.pause(Pause::Elicitation));
         let form = asks_a_person.then(|| params.clone());
@@ -241,9 +227,7 @@ fn with_defaults(answer: &Value, params: &RawValue) -> Option<Box<RawValue>> {
             }
         });
     });
-    let mut completed = ObjectBuilder::from(&json::raw(answer), Some("content"));
-    completed.push("content", &content?.finish());
-    Some(completed.finish())
+    Some(with_member(&json::raw(answer), "content", &content?.finish()))
 }
 
 struct CancelOnDrop(Option<Cancellation>);

@@ -14,6 +14,5 @@ pub(crate) use approval::Approver;
 pub use approval::{Approval, PendingCall};
 pub(crate) use client::Client;
 pub use client::Direction;
-pub(crate) use request::Handler;
-pub(crate) use request::{CallContext, CallScope, OnNotice, ScopeGuard};
+pub(crate) use request::{CallContext, CallScope, Handler, OnNotice, ScopeGuard};
 pub use request::{Cancellation, ServerRequest};

@@ -16,9 +16,7 @@ use crate::{
         error::{Delivery, Error, ErrorKind},
         handlers::CallScope,
     },
-    policy::liveness::CallEnd,
     protocol::{Progress, RpcError, input_requests, json, members_of},
-    transports::Ticket,
     util::{clock::Deadline, unwind::Panic},
 };
 
@@ -37,29 +35,13 @@ impl Connection {
     }
 
     fn asks_for_task(&self, call: &Request) -> bool {
-        let takes_tasks =
-            call.tasks != Tasks::Raw && self.negotiated.get().is_some_and(|it| it.takes_tasks);
-        let is_required =
-            call.tool().filter(|_| takes_tasks).and_then(|tool| self.requires_task(tool));
+        let tool = call.tool().filter(|_| call.tasks != Tasks::Raw && self.takes_tasks());
+        let is_required = tool.and_then(|tool| self.requires_task(tool));
         is_required.is_some_and(|is_required| is_required || call.tasks == Tasks::Prefer)
     }
 
     pub fn call_deadline(&self, timeout: std::time::Duration) -> Deadline {
         self.server.context.clock.call_deadline(timeout)
-    }
-
-    /// Sends a host's notification.
-    pub(super) async fn notify(
-        &self,
-        method: &str,
-        params: &RawValue,
-        deadline: &mut Deadline,
-    ) -> Result<(), Error> {
-        let ticket = Ticket::default();
-        let sent = self
-            .with_deadline(deadline, self.send_notification(method, params, ticket.clone(), true))
-            .await;
-        sent.map_err(|error| error.may_have_run(ticket.abandon()))
     }
 
     /// Runs a step of a call that is not an exchange of its own.
@@ -93,14 +75,10 @@ impl Connection {
             match kind.as_deref().unwrap_or("complete") {
                 "complete" => return Ok(result),
                 "input_required" if call.options.relay().is_some_and(|it| it.relays_input) => {
-                    for request in input_requests(json::member(result.raw(), "inputRequests"))
-                        .map_err(Error::malformed)?
-                        .values()
-                    {
-                        self.server
-                            .handlers
-                            .check_input(request)
-                            .map_err(|it| it.may_have_run(true))?;
+                    let requests = input_requests(json::member(result.raw(), "inputRequests"));
+                    for request in requests.map_err(Error::malformed)?.values() {
+                        let checked = self.server.handlers.check_input(request);
+                        checked.map_err(|error| error.may_have_run(true))?;
                     }
                     return Ok(result);
                 }
@@ -183,17 +161,10 @@ impl Connection {
             ));
             deadline.within_progress(reply, progressed_at).await
         };
-        let error = match reply {
-            Some(Ok(reply)) => return reply,
-            Some(Err(panic)) => {
-                Error::connection(self.server.context.panicked("reporting progress", &panic))
-            }
-            None => {
-                exchange.given_up_as = CallEnd::TimedOut;
-                Error::timed_out(deadline)
-            }
-        };
-        Err(error.may_have_run(exchange.ticket.abandon()))
+        reply.ok_or_else(|| exchange.time_out(deadline))?.map_err(|panic| {
+            let failure = self.server.context.panicked("reporting progress", &panic);
+            Error::connection(failure).may_have_run(exchange.ticket.abandon())
+        })?
     }
 
     fn headers_for(&self, call: &Request) -> Vec<(String, String)> {

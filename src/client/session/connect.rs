@@ -96,21 +96,20 @@ impl Connection {
         first: Option<Revision>,
         attended: bool,
     ) -> Result<(), NegotiationError> {
-        let fail = |failure| NegotiationError { failure, may_fall_back: false };
         let opened = opening.await;
         #[cfg(feature = "http")]
         if let Err(failure) = &opened {
             crate::transports::net::give_up_idle_after(failure);
         }
-        let channel = opened.map_err(fail)?;
+        let channel = opened?;
         _ = self.channel.set(channel.clone());
         let worked = self.negotiate(&*channel, first, attended).await?;
         match self.server.relay.as_deref().filter(|relay| relay.is_transparent()) {
             Some(relay) => {
                 let restored = Box::pin(self.catch_up(relay)).await;
-                restored.map_err(|error| fail(failure_of("notifications/initialized", &error)))?;
+                restored.map_err(|error| failure_of("notifications/initialized", &error))?;
             }
-            None => self.discover(&*channel, attended).await.map_err(fail)?,
+            None => self.discover(&*channel, attended).await?,
         }
         if let Some(relay) = &self.server.relay {
             Box::pin(self.wait_for_roots(relay)).await;

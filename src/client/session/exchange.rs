@@ -30,7 +30,10 @@ use crate::{
         meta_key, notification,
     },
     transports::{BoxFuture, Channel, MessageKind, Outgoing, Ticket, TransportKind},
-    util::unwind::{CatchPanic, Panic},
+    util::{
+        clock::Deadline,
+        unwind::{CatchPanic, Panic},
+    },
 };
 
 /// One sending of a request.
@@ -61,7 +64,7 @@ pub(super) struct Exchange<'s> {
     pub id: u64,
     pub ticket: Ticket,
     /// How the call has ended if this is dropped before its reply.
-    pub given_up_as: CallEnd,
+    given_up_as: CallEnd,
     may_start_a_task: bool,
     sending: Option<CatchPanic<BoxFuture<'s, Result<(), Failure>>>>,
     /// `None` once `pending` no longer holds the request.
@@ -198,14 +201,12 @@ impl Connection {
         takes_tasks: bool,
         capabilities: Option<&Map<String, Value>>,
     ) -> String {
+        let client = &self.server.handlers.client;
         let mut meta = match self.negotiated.get().filter(|_| capabilities.is_none()) {
             Some(negotiated) => negotiated.meta[usize::from(takes_tasks)].clone(),
-            None => self.server.handlers.client.stateless_meta(
-                revision,
-                &self.server.settings(),
-                takes_tasks,
-                capabilities,
-            ),
+            None => {
+                client.stateless_meta(revision, &self.server.settings(), takes_tasks, capabilities)
+            }
         };
         if let Some(level) = self.server.carryover.lock().log_level {
             meta.extend([",", &members_of(&json!({ meta_key::LOG_LEVEL: level }))]);
@@ -310,6 +311,12 @@ impl Exchange<'_> {
     /// Cancel safe. It must not be awaited again once it has resolved.
     pub fn reply(&mut self) -> impl Future<Output = LazyReply> {
         poll_fn(|cx| self.poll_reply(cx))
+    }
+
+    /// The error of a call whose deadline has passed. Dropping the exchange then reports it so.
+    pub fn time_out(&mut self, deadline: &Deadline) -> Error {
+        self.given_up_as = CallEnd::TimedOut;
+        Error::timed_out(deadline).may_have_run(self.ticket.abandon())
     }
 
     /// Takes the request out of `pending`, unless its reply or the session's end already has.

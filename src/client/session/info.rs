@@ -74,9 +74,9 @@ impl ServerInfo {
         self.capabilities().and_then(|all| json::member_at(all, path)).is_some()
     }
 
-    pub(super) fn offers_option(&self, capability: &str, option: &str) -> bool {
-        let capability = self.capabilities().and_then(|all| json::member(all, capability));
-        capability.and_then(|capability| json::field(capability, option)).unwrap_or(false)
+    pub(super) fn announces_changes(&self, list: &str) -> bool {
+        self.capabilities().and_then(|all| json::field(json::member(all, list)?, "listChanged"))
+            == Some(true)
     }
 
     pub(crate) fn implementation(&self) -> Option<&RawValue> {

@@ -13,11 +13,10 @@ use super::{
     Connection,
     exchange::Sending,
     pending::{Reply, Role},
-    tools::is_unknown_method,
 };
 use crate::{
     client::error::Error,
-    policy::{Backoff, Failure, FailureKind},
+    policy::{Failure, FailureKind},
     protocol::{Method, Progress, RequestBuilder, RpcError, json, meta_key, our_id},
 };
 
@@ -64,11 +63,8 @@ impl Connection {
                 () = session.keep_listening(wanted, &starts) => {}
             }
         });
-        let ended = || {
-            self.ended
-                .get()
-                .map_or(Ok(None), |why| Err(Error::connection(why.clone()).may_have_run(true)))
-        };
+        let ended =
+            || self.loss().map_or(Ok(None), |why| Err(Error::connection(why).may_have_run(true)));
         let start = started.recv().await.unwrap_or_else(ended);
         if let Some(uri) = added {
             if start?.is_some_and(|acknowledged| leaves_out(acknowledged.json(), uri, asked)) {
@@ -83,8 +79,7 @@ impl Connection {
 
     /// Hands an acknowledgement to the stream that it names, or else to the newest.
     pub(super) fn acknowledged(&self, params: &RawValue) {
-        let named = json::member(params, "_meta")
-            .and_then(|meta| json::member(meta, meta_key::SUBSCRIPTION));
+        let named = json::member_at(params, &["_meta", meta_key::SUBSCRIPTION]);
         if let Some(id) = named.map_or_else(|| self.pending.newest(Role::Listen), our_id) {
             self.pending.update(id, |stream| {
                 if stream.role == Role::Listen {
@@ -97,11 +92,7 @@ impl Connection {
     fn listening_filter(&self, uris: &BTreeSet<String>) -> Map<String, Value> {
         let mut filter = Map::new();
         for list in ["tools", "prompts", "resources"] {
-            if self
-                .negotiated
-                .get()
-                .is_some_and(|negotiated| negotiated.info.offers_option(list, "listChanged"))
-            {
+            if self.negotiated.get().is_some_and(|it| it.info.announces_changes(list)) {
                 filter.insert(format!("{list}ListChanged"), true.into());
             }
         }
@@ -112,8 +103,7 @@ impl Connection {
     }
 
     async fn keep_listening(&self, mut wanted: ListenFilter, starts: &mpsc::Sender<Start>) {
-        let policy = self.server.settings().policy;
-        let first_backoff = Backoff::new(policy.initial_backoff, policy.max_backoff);
+        let first_backoff = self.server.settings().policy.first_backoff();
         let mut backoff = first_backoff;
         loop {
             let filter = self.listening_filter(&wanted.uris);
@@ -144,7 +134,7 @@ impl Connection {
                 None => (true, stream.await),
             };
             match &ended {
-                Err(error) if is_unknown_method(error) => return,
+                Err(error) if error.has_code(RpcError::METHOD_NOT_FOUND) => return,
                 _ if is_late && refuses_a_uri(&ended) => _ = self.forget_refused(&mut wanted).await,
                 Err(error) => debug!("the listening stream ended: {error}"),
                 Ok(_) => {}

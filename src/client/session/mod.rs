@@ -47,10 +47,10 @@ pub use info::ServerInfo;
 pub(crate) use operation::{
     AnySession, Listed, Listing, Notification, Operation, ResolveTool, Setting,
 };
+pub(crate) use pending::Reply;
 pub use request::CallOptions;
 pub(crate) use request::{Request, Tasks};
-pub(crate) use task::TaskEvent;
-pub(crate) use task::{OnDrop, OpenTask, StartTool, Started, needs_tasks_extension};
+pub(crate) use task::{OnDrop, OpenTask, StartTool, Started, TaskEvent, needs_tasks_extension};
 
 use crate::{
     policy::Failure,

@@ -39,6 +39,12 @@ pub(super) struct NegotiationError {
     pub may_fall_back: bool,
 }
 
+impl From<Failure> for NegotiationError {
+    fn from(failure: Failure) -> Self {
+        Self { failure, may_fall_back: false }
+    }
+}
+
 /// What came of one opening request.
 pub(super) enum OpeningReply {
     Accepted(Revision, Box<RawValue>),
@@ -103,13 +109,9 @@ impl Connection {
         }?;
         let (transport, identity) = (channel.kind(), channel.identity());
         let info = ServerInfo { json, revision, transport, identity, has_private_tools: false };
+        let (client, settings) = (&self.server.handlers.client, self.server.settings());
         let meta = [false, true].map(|takes_tasks| match revision.is_stateless() {
-            true => self.server.handlers.client.stateless_meta(
-                revision,
-                &self.server.settings(),
-                takes_tasks,
-                None,
-            ),
+            true => client.stateless_meta(revision, &settings, takes_tasks, None),
             false => String::new(),
         });
         let takes_tasks =
@@ -122,10 +124,7 @@ impl Connection {
             const DONE: &str = "notifications/initialized";
             let sent =
                 self.send_notification(DONE, RawValue::NULL, Ticket::default(), attended).await;
-            sent.map_err(|error| NegotiationError {
-                failure: failure_of(DONE, &error),
-                may_fall_back: false,
-            })?;
+            sent.map_err(|error| failure_of(DONE, &error))?;
         }
         Ok(opening)
     }
@@ -191,9 +190,7 @@ impl Connection {
         if let Some(stateless) = openings.untried(Revision::NEWEST_STATELESS) {
             match self.offer(stateless, None, attended).await {
                 OpeningReply::Accepted(revision, json) => return Ok((stateless, revision, json)),
-                OpeningReply::Failed(failure) => {
-                    return Err(NegotiationError { failure, may_fall_back: false });
-                }
+                OpeningReply::Failed(failure) => return Err(failure.into()),
                 OpeningReply::Supports(..) | OpeningReply::Refused { .. } => {}
             }
         }

@@ -4,10 +4,11 @@ use std::sync::{Arc, Weak};
 
 use serde_json::value::RawValue;
 
-use super::{Connection, Request};
+use super::{Connection, Request, tools::add_page};
 use crate::{
     client::error::Error,
     protocol::{LazyRaw, List, LogLevel, Method, Pages, RequestBuilder, Tool},
+    transports::Ticket,
     util::clock::Deadline,
 };
 
@@ -95,10 +96,8 @@ impl Operation for Listing {
             pages: session.begin_list(self.list),
         });
         if let Some(builder) = pages.next_request() {
-            super::tools::add_page(
-                pages,
-                session.call(&mut Request::new(builder), deadline).await.map(LazyRaw::into_raw),
-            )?;
+            let reply = session.call(&mut Request::new(builder), deadline).await;
+            add_page(pages, reply.map(LazyRaw::into_raw))?;
         }
         let whole = self.begun.take_if(|begun| begun.pages.is_complete());
         Ok(whole.map(|Begun { tool_changes, pages, .. }| Listed {
@@ -214,6 +213,9 @@ impl Operation for Notification {
         session: &Arc<Connection>,
         deadline: &mut Deadline,
     ) -> Result<(), Error> {
-        session.notify(&self.method, &self.params, deadline).await
+        let ticket = Ticket::default();
+        let sending = session.send_notification(&self.method, &self.params, ticket.clone(), true);
+        let sent = session.with_deadline(deadline, sending).await;
+        sent.map_err(|error| error.may_have_run(ticket.abandon()))
     }
 }

@@ -14,7 +14,7 @@ use crate::{
     util::lock::Lock,
 };
 
-pub(super) type Reply = Result<Box<RawValue>, Error>;
+pub(crate) type Reply = Result<Box<RawValue>, Error>;
 pub(super) type LazyReply = Result<LazyRaw, Error>;
 
 /// Whose request it is.

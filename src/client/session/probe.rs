@@ -31,9 +31,14 @@ impl Connection {
     /// Does what is due in `state`, which holds this session.
     pub fn review<S>(&self, state: &Connected<S>) -> Review {
         let host = !self.serving.lock().is_empty() || self.server.context.clock.stands_still();
-        let awaited =
-            || Awaited { open_tasks: self.server.tasks.count(Some(self.task_form())), host };
-        let review = self.gate.review(state, awaited);
+        let review = {
+            let Record { occupancy, liveness, review } = &mut *self.gate.record.lock();
+            // A call opens its task before it leaves, so the count is read under the lock.
+            let awaited =
+                Awaited { open_tasks: self.server.tasks.count(Some(self.task_form())), host };
+            *review = supervision::review(state, liveness, occupancy, awaited, now());
+            *review
+        };
         self.start_probe(review.probe);
         review
     }
@@ -145,9 +150,8 @@ pub(crate) struct Gate {
 struct Record {
     occupancy: Occupancy,
     liveness: Liveness,
-    keepalive_waits: bool,
-    recycling_waits: bool,
-    silence_waits: bool,
+    /// The latest, which says what the supervisor wants to be woken for.
+    review: Review,
 }
 
 impl Record {
@@ -159,13 +163,7 @@ impl Record {
 impl Gate {
     pub(super) fn new(keepalive_timeout: Duration, changed: Arc<Notify>) -> Self {
         let (occupancy, liveness) = (Occupancy::default(), Liveness::new(keepalive_timeout));
-        let record = Record {
-            occupancy,
-            liveness,
-            keepalive_waits: false,
-            recycling_waits: false,
-            silence_waits: false,
-        };
+        let record = Record { occupancy, liveness, review: Review::default() };
         Self { record: Lock::new(record), health: Health::default(), changed }
     }
 
@@ -183,7 +181,8 @@ impl Gate {
         let mut record = self.record.lock();
         let was_last = record.occupancy.leave(now());
         if was_last
-            && (std::mem::take(&mut record.recycling_waits) || record.occupancy.is_drained(0))
+            && (std::mem::take(&mut record.review.recycling_waits)
+                || record.occupancy.is_drained(0))
         {
             drop(record);
             self.changed.notify_waiters();
@@ -199,24 +198,10 @@ impl Gate {
         self.changed.notify_waiters();
     }
 
-    pub(super) fn review<S>(
-        &self,
-        state: &Connected<S>,
-        awaited: impl FnOnce() -> Awaited,
-    ) -> Review {
-        let Record { occupancy, liveness, keepalive_waits, recycling_waits, silence_waits } =
-            &mut *self.record.lock();
-        // A call opens its task before it leaves, so the count is read under the lock.
-        let review = supervision::review(state, liveness, occupancy, awaited(), now());
-        (*keepalive_waits, *recycling_waits) = (review.keepalive_waits, review.recycling_waits);
-        *silence_waits = review.silence_waits;
-        review
-    }
-
     pub fn call_sent(&self) {
         let mut record = self.record.lock();
         record.liveness.call_sent(now());
-        if std::mem::take(&mut record.silence_waits) {
+        if std::mem::take(&mut record.review.silence_waits) {
             drop(record);
             self.changed.notify_waiters();
         }
@@ -248,7 +233,9 @@ impl Gate {
             self.health.prove();
         }
         let is_released = was_holding && !record.liveness.holds_calls();
-        if (is_end && std::mem::take(&mut record.keepalive_waits)) || is_first_proof || is_released
+        if (is_end && std::mem::take(&mut record.review.keepalive_waits))
+            || is_first_proof
+            || is_released
         {
             drop(record);
             self.changed.notify_waiters();

@@ -29,12 +29,10 @@ const LONGEST_PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(60);
 /// Reading a list that is always stale refreshes it no more often than this.
 const SHORTEST_FRESHNESS: Duration = Duration::from_secs(1);
 
-type ParamHeadersByTool = HashMap<Box<str>, Vec<ParamHeader>>;
-
 #[derive(Default)]
 pub(super) struct ToolList {
     tools: Arc<[Tool]>,
-    param_headers: ParamHeadersByTool,
+    param_headers: HashMap<Box<str>, Vec<ParamHeader>>,
     /// The tools that can run as a task of revision 2025-11-25, and whether they must.
     task_tools: HashMap<Box<str>, bool>,
     is_private: bool,
@@ -62,6 +60,10 @@ impl Connection {
 
     pub fn tool(&self, name: &str) -> Option<Tool> {
         self.tool_list.lock().tools.iter().find(|tool| tool.name() == name).cloned()
+    }
+
+    pub(super) fn takes_tasks(&self) -> bool {
+        self.negotiated.get().is_some_and(|it| it.takes_tasks)
     }
 
     /// `None` for a tool that cannot run as a task.
@@ -129,30 +131,19 @@ impl Connection {
 
     /// Publishes a list that was begun at `changes`, unless one that was begun later has been.
     pub fn publish_tools(&self, pages: Pages, changes: u64) {
-        let (tools, param_headers) = self.usable_tools(&pages);
-        let takes_tasks = self.negotiated.get().is_some_and(|it| it.takes_tasks);
-        let task_tools = tools.iter().filter(|_| takes_tasks).filter_map(|tool| {
-            match tool.task_support()?.as_str() {
-                support @ ("required" | "optional") => {
-                    Some((tool.name().into(), support == "required"))
-                }
-                _ => None,
-            }
-        });
-        let task_tools = task_tools.collect();
+        let usable = self.usable_tools(&pages);
         let mut tool_list = self.tool_list.lock();
         if tool_list.listed_changes > Some(changes) {
             return;
         }
         let fresh_for = pages.fresh_for.max(SHORTEST_FRESHNESS);
         *tool_list = ToolList {
-            tools,
-            param_headers,
-            task_tools,
             is_private: pages.is_private,
             stale_at: self.is_stateless().then(|| Instant::now() + fresh_for),
             listed_changes: Some(changes),
-            ..*tool_list
+            changes: tool_list.changes,
+            refreshing: tool_list.refreshing,
+            ..usable
         };
         drop(tool_list);
         if let Some(event_sink) = self.server.event_sink.upgrade() {
@@ -161,25 +152,25 @@ impl Connection {
         self.refresh_if_behind();
     }
 
-    fn usable_tools(&self, pages: &Pages) -> (Arc<[Tool]>, ParamHeadersByTool) {
+    fn usable_tools(&self, pages: &Pages) -> ToolList {
         /// More warnings than this about one list would bury the log.
         const MAX_WARNINGS: usize = 10;
-        let (mut tools, mut names, mut param_headers) =
-            (Vec::new(), HashSet::new(), HashMap::new());
+        let (mut list, mut tools, mut names) = (ToolList::default(), Vec::new(), HashSet::new());
         let (needs_headers, mut skipped) = (self.is_stateless_http(self.revision()), 0);
         for item in &pages.items {
             let read = Tool::read(item).and_then(|tool| {
-                let arguments = if needs_headers {
-                    ParamHeader::in_schema(tool.input_schema())?
-                } else {
-                    Vec::new()
-                };
-                Ok((tool, arguments))
+                let headers = needs_headers.then(|| ParamHeader::in_schema(tool.input_schema()));
+                Ok((tool, headers.transpose()?.unwrap_or_default()))
             });
             match read {
                 Ok((tool, arguments)) if names.insert(tool.name().to_owned()) => {
                     if !arguments.is_empty() {
-                        param_headers.insert(tool.name().into(), arguments);
+                        list.param_headers.insert(tool.name().into(), arguments);
+                    }
+                    if self.takes_tasks()
+                        && let Some(is_required) = tool.requires_task()
+                    {
+                        list.task_tools.insert(tool.name().into(), is_required);
                     }
                     tools.push(tool);
                 }
@@ -192,7 +183,7 @@ impl Connection {
                 Err(_) => {}
             }
         }
-        (tools.into(), param_headers)
+        ToolList { tools: tools.into(), ..list }
     }
 
     pub(super) fn tools_may_have_changed(&self) {
@@ -248,12 +239,10 @@ pub(super) fn add_page(pages: &mut Pages, reply: Reply) -> Result<(), Error> {
         Ok(page) => {
             pages.add(&page).map_err(|failure| Error::connection(failure).may_have_run(true))?
         }
-        Err(error) if is_unknown_method(&error) && pages.is_on_first_page() => pages.finish(),
+        Err(error) if error.has_code(RpcError::METHOD_NOT_FOUND) && pages.is_on_first_page() => {
+            pages.finish()
+        }
         Err(error) => return Err(error),
     }
     Ok(())
-}
-
-pub(super) fn is_unknown_method(error: &Error) -> bool {
-    error.rpc().is_some_and(|refusal| refusal.code() == RpcError::METHOD_NOT_FOUND)
 }

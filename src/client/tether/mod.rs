@@ -114,7 +114,7 @@ impl Tether {
             info,
         );
         let shared = Shared::new(prepared, launch.launch_limiter, state, launch.observer);
-        let server = shared.endpoint.server();
+        let server = shared.server();
         if let Some(predecessor) = predecessor.filter(|_| server.relay.is_some()) {
             server.take_over(predecessor.endpoint.server());
         }
@@ -131,12 +131,12 @@ impl Tether {
     /// If the server is parked or stopped, or becomes so. A parked server can still come back.
     pub async fn ready(&self) -> Result<(), Error> {
         let (shared, mut waiter) = (self.route(), Waiter::new(Caller::Ready));
-        shared.endpoint.server().until(|| shared.look(&mut waiter)).await.map(drop)
+        shared.server().until(|| shared.look(&mut waiter)).await.map(drop)
     }
 
     /// The host's name for the server.
     pub fn name(&self) -> &str {
-        self.route().endpoint.server().name()
+        self.route().server().name()
     }
 
     /// The present state, and why.
@@ -195,7 +195,7 @@ impl Tether {
     /// [`reconnect`](Self::reconnect) lets it run to its end.
     #[doc(hidden)]
     pub fn give_up_attempt(&self) {
-        let begun = self.route().endpoint.server().begun.lock().upgrade();
+        let begun = self.route().server().begun.lock().upgrade();
         if let Some(session) = begun.filter(|_| self.status().state() == State::Connecting) {
             session.abort(Failure::new(FailureKind::Closed, "the attempt was given up"));
         }
@@ -209,14 +209,14 @@ impl Tether {
         snapshot.pid = state.session().and_then(|session| session.pid());
         snapshot.revision = state.info.as_ref().map(|info| info.revision());
         snapshot.restarts = state.restarts;
-        snapshot.calls = *self.route().endpoint.server().calls.lock();
+        snapshot.calls = *self.route().server().calls.lock();
         snapshot
     }
 
     /// The last 500 lines of the server's stderr and its last 100 transitions, oldest first, across
     /// its restarts. A line is cut at 1,000 characters, and its secrets are hidden.
     pub fn recent_log(&self) -> Vec<LogLine> {
-        self.route().endpoint.server().context.log.lines()
+        self.route().server().context.log.lines()
     }
 
     /// Stops the server for all clones, and waits until nothing is left of it: 10 s at most.
@@ -225,7 +225,7 @@ impl Tether {
     pub async fn shutdown(&self) {
         self.begin_shutdown();
         let shared = self.route();
-        shared.endpoint.server().until(|| shared.state.lock().finished.then_some(())).await;
+        shared.server().until(|| shared.state.lock().finished.then_some(())).await;
     }
 
     pub(crate) fn begin_shutdown(&self) {
@@ -267,7 +267,7 @@ impl Tether {
     }
 
     pub(crate) fn runtime(&self) -> &tokio::runtime::Handle {
-        &self.route().endpoint.server().runtime
+        &self.route().server().runtime
     }
 
     pub(crate) fn route(&self) -> &Shared {

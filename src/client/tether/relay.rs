@@ -11,6 +11,7 @@ use crate::{
         endpoint::{
             Route as _,
             perform::{self, Call},
+            stopping,
         },
         error::Error,
         session::{
@@ -68,7 +69,7 @@ impl Tether {
     /// A notification waits for a server that is starting, and wakes none.
     pub(crate) async fn pass_notification(&self, relay: &Relay, message: RawMessage) {
         let (shared, turn) = (self.route(), relay.turn.lock().await);
-        let session = shared.endpoint.server().until(|| {
+        let session = shared.server().until(|| {
             let state = shared.state.lock();
             match state.status.state() {
                 State::Connected if state.commands.reconnect => None,
@@ -100,9 +101,7 @@ impl Tether {
         it: O,
     ) -> Result<O::Output, Error> {
         if let Some(at) = self.wakeable_at() {
-            let shared = self.route();
-            let stopping = shared.endpoint.server().until(|| shared.is_stopping().then_some(()));
-            _ = timeout_at(at.into(), stopping).await;
+            _ = timeout_at(at.into(), stopping(self.route())).await;
         }
         let call = Call::new(self.route(), method.name, None, &CallOptions::new());
         perform::operation(self.route(), call, it).await
@@ -111,32 +110,28 @@ impl Tether {
     /// Resolves once the server has failed and is not connected again.
     pub(crate) async fn set_back(&self) {
         let shared = self.route();
-        shared
-            .endpoint
-            .server()
-            .until(|| shared.state.lock().last_failure.as_ref().map(drop))
-            .await;
+        shared.server().until(|| shared.state.lock().last_failure.as_ref().map(drop)).await;
     }
 
     pub(crate) fn settings(&self) -> Arc<Settings> {
-        self.route().endpoint.server().settings()
+        self.route().server().settings()
     }
 
     pub(crate) fn secrets(&self) -> Secrets {
-        self.route().endpoint.server().context.secrets.clone()
+        self.route().server().context.secrets.clone()
     }
 
     pub(crate) fn is_subscribed(&self, uri: &str) -> bool {
-        self.route().endpoint.server().is_subscribed(uri)
+        self.route().server().is_subscribed(uri)
     }
 
     /// Gives later sessions this log level, and wakes no server for it.
     pub(crate) fn remember_log_level(&self, level: LogLevel) {
-        self.route().endpoint.server().remember_log_level(level);
+        self.route().server().remember_log_level(level);
     }
 
     pub(crate) fn forget_subscription(&self, uri: &str) {
-        self.route().endpoint.server().remember_subscription(uri, false);
+        self.route().server().remember_subscription(uri, false);
     }
 
     /// The timeout of a call, if the user has set one.

@@ -10,7 +10,7 @@ use crate::{
     client::{
         endpoint::{Endpoint, LaunchLimiter, Prepared, Route},
         error::{Error, ErrorKind},
-        events::{Broadcast, Event, Events},
+        events::{Broadcast, Event, Events, QUEUED_CHANGES},
         session::{Connection, EventSink, ServerContext, ServerInfo},
     },
     policy::{
@@ -26,9 +26,6 @@ use crate::{
         lock::Lock,
     },
 };
-
-/// Changes that a listener may fall behind by, beyond the room for notifications.
-const QUEUED_CHANGES: usize = 1024;
 
 pub(crate) struct Shared {
     pub(super) endpoint: Endpoint,
@@ -237,14 +234,13 @@ impl SharedState {
         listed: Arc<[Tool]>,
         info: Option<Arc<ServerInfo>>,
     ) -> Self {
-        let commands = Commands::default();
         Self {
             status,
             availability,
             listed,
             tools: Arc::default(),
             info,
-            commands,
+            commands: Commands::default(),
             setbacks: Setbacks::default(),
             last_failure: None,
             last_error: None,

@@ -81,9 +81,7 @@ impl Connection {
                 biased;
                 _ = openings.changed() => {}
                 Some(opened) = attempt => return opened,
-                failure = self.ended.wait() => {
-                    return Err(NegotiationError { failure: failure.clone(), may_fall_back: false });
-                }
+                failure = self.ended.wait() => return Err(failure.clone().into()),
             }
         }
     }
@@ -119,7 +117,7 @@ impl Connection {
                 {
                     relay.refuse_probe(opening, failure.clone());
                 }
-                let may_fall_back = matches!(failure.kind(), FailureKind::Status(_));
+                let may_fall_back = is_status(&failure);
                 return Some(Err(NegotiationError { failure, may_fall_back }));
             }
             Some(OpeningReply::Supports(_, failure) | OpeningReply::Refused { failure, .. }) => {
@@ -147,9 +145,9 @@ impl Connection {
             if was_stateless { Revision::NEWEST_HANDSHAKE } else { Revision::NEWEST_STATELESS };
         let negotiation = self.open(Some(other), attended);
         let opened = match refusal.clone().filter(|_| !was_stateless) {
-            Some(failure) => timeout(OTHER_ERA_WAIT, negotiation)
-                .await
-                .unwrap_or(Err(NegotiationError { failure, may_fall_back: false })),
+            Some(failure) => {
+                timeout(OTHER_ERA_WAIT, negotiation).await.unwrap_or(Err(failure.into()))
+            }
             None => negotiation.await,
         };
         match &opened {

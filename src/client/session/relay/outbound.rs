@@ -20,7 +20,7 @@ use crate::{
             pending::Role,
         },
     },
-    policy::{Backoff, liveness::CallEnd},
+    policy::liveness::CallEnd,
     protocol::{List, Method, RawMessage, RequestBuilder},
     transports::Outgoing,
     util::clock::Deadline,
@@ -67,13 +67,9 @@ impl Operation for Passing<'_> {
             let reply = pin!(in_turn(self.turn.take(), exchange.reply()));
             deadline.within_progress(reply, progressed_at).await
         };
-        match reply {
-            Some(Err(error)) if needs_tasks_extension(&error) && request.is_awaited() => Ok(false),
-            Some(reply) => reply.map(|_| true),
-            None => {
-                exchange.given_up_as = CallEnd::TimedOut;
-                Err(Error::timed_out(deadline).may_have_run(exchange.ticket.abandon()))
-            }
+        match reply.ok_or_else(|| exchange.time_out(deadline))? {
+            Err(error) if needs_tasks_extension(&error) && request.is_awaited() => Ok(false),
+            reply => reply.map(|_| true),
         }
     }
 }
@@ -174,8 +170,7 @@ impl Connection {
     /// Keeps a host's `subscriptions/listen` open in this session. It is no call, so the server may idle.
     pub(super) fn keep_listening_for(&self, request: Arc<Relayed>) {
         self.spawn_eagerly(|session| async move {
-            let policy = session.server.settings().policy;
-            let mut backoff = Backoff::new(policy.initial_backoff, policy.max_backoff);
+            let mut backoff = session.server.settings().policy.first_backoff();
             let listen = async {
                 while let Ok(mut stream) = session.start_relayed(&request, Role::Listen, None) {
                     _ = stream.reply().await;
