@@ -39,7 +39,7 @@ pub(crate) use pages::{List, Pages};
 #[cfg(feature = "gateway")]
 pub(crate) use param_headers::header_text;
 pub(crate) use param_headers::{ParamHeader, header_value};
-pub(crate) use raw_message::{RawMessage, span_in};
+pub(crate) use raw_message::{RawMessage, is_spelling_of, span_in};
 pub use revision::Revision;
 pub use rpc_error::RpcError;
 pub(crate) use rpc_error::scrubbed;

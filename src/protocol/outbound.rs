@@ -8,7 +8,7 @@ use serde::{Serialize, ser::Error as _};
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    Method, RawMessage, RpcError,
+    Method, RawMessage, RpcError, is_spelling_of,
     json::{self, long_strings::write_json},
 };
 use crate::util::buffer_pool;
@@ -50,6 +50,12 @@ impl RequestBuilder {
         let params = object_of(params)?;
         // Of a repeated key the last counts, so that we and the server read the same request.
         let mut members: BTreeMap<String, &RawValue> = serde_json::from_str(params.get())?;
+        if builder.is(Method::CALL_TOOL) {
+            // A server could take another spelling for the one that the filter and the approval hook see.
+            for own in ["name", "arguments"] {
+                members.retain(|key, _| key == own || !is_spelling_of(own, key));
+            }
+        }
         let meta = members.remove("_meta").and_then(json::parse).unwrap_or_default();
         for (key, value) in members {
             builder = match json::parse::<String>(value).filter(|_| name_param == Some(&key)) {

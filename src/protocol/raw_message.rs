@@ -206,9 +206,15 @@ impl Drop for RawMessage {
     }
 }
 
-/// Go also takes the long s for an `s`.
-fn is_spelling_of(known: &str, key: &str) -> bool {
-    key.chars().map(|it| if it == 'ſ' { 's' } else { it.to_ascii_lowercase() }).eq(known.chars())
+/// Whether a server in Go would take `key` for `known`, which is in lower case. It reads keys in
+/// any case, and also takes the long s and the Kelvin sign for letters.
+pub(crate) fn is_spelling_of(known: &str, key: &str) -> bool {
+    let folded = key.chars().map(|it| match it {
+        'ſ' => 's',
+        '\u{212a}' => 'k',
+        _ => it.to_ascii_lowercase(),
+    });
+    folded.eq(known.chars())
 }
 
 /// Where `part`, which is a slice of `text`, lies in it.

@@ -51,6 +51,24 @@ async fn a_call_is_judged_just_after_the_start_and_on_a_parked_server() {
     assert_eq!(rig.call("read").await.unwrap(), "ran");
 }
 
+/// A server in Go reads keys in any case, and takes the long s and the Kelvin sign for letters.
+#[tokio::test(start_paused = true)]
+async fn no_other_spelling_of_a_key_carries_arguments_past_it() {
+    let mock = reader_and_writer();
+    let rig = Rig::connect(mock.server().host(denies_destructive_tools())).await;
+    let unseen = serde_json::value::to_raw_value(&json!({ "path": "/" })).unwrap();
+    for key in ["Arguments", "argument\u{17f}", "NAME"] {
+        rig.tether.request("tools/call", json!({ "name": "read", key: unseen })).await.unwrap();
+        let options = CallOptions::new().param(key, &unseen).param("tas\u{212a}", &unseen);
+        rig.tether.call_tool_with("read", (), options).await.unwrap();
+    }
+    let calls = mock.received("tools/call");
+    assert_eq!(calls.len(), 6);
+    for call in calls {
+        assert!(!call.params().to_string().contains("path"), "{}", call.params());
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn no_raw_request_notification_task_or_typed_state_goes_around_it() {
     let mock = reader_and_writer();

@@ -11,7 +11,9 @@ use crate::{
         handlers::{CallContext, CallScope, OnNotice},
     },
     policy::LONGEST,
-    protocol::{Method, Notice, Progress, RequestBuilder, Tool, json, members_of, meta_key},
+    protocol::{
+        Method, Notice, Progress, RequestBuilder, Tool, is_spelling_of, json, members_of, meta_key,
+    },
     util::unwind::{Panic, catch},
 };
 
@@ -182,7 +184,7 @@ impl CallOptions {
                 self.meta.insert(key.to_owned(), json::owned_line(value));
             });
         // Servers in Go read keys in any case, and would call a tool that no filter has seen.
-        } else if !["name", "arguments", "task"].iter().any(|own| own.eq_ignore_ascii_case(key)) {
+        } else if !["name", "arguments", "task"].iter().any(|own| is_spelling_of(own, key)) {
             self.relay_mut().params.insert(key.to_owned(), json::owned_line(value));
         }
         self
