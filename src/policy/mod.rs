@@ -20,22 +20,17 @@ pub(crate) mod liveness;
 mod rate_limit;
 
 #[cfg(any(test, feature = "runtime"))]
-#[cfg_attr(not(feature = "http"), allow(dead_code))]
 pub(crate) mod admission;
 #[cfg(any(test, feature = "runtime"))]
-#[cfg_attr(not(feature = "http"), allow(dead_code))]
 pub(crate) mod attribution;
 #[cfg(any(test, feature = "runtime"))]
 #[cfg_attr(not(feature = "http"), allow(dead_code))]
 pub(crate) mod delivery;
 #[cfg(any(test, feature = "runtime"))]
-#[cfg_attr(not(feature = "http"), allow(dead_code))]
 pub(crate) mod download;
 #[cfg(any(test, feature = "runtime"))]
-#[cfg_attr(not(feature = "http"), allow(dead_code))]
 pub(crate) mod precedence;
 #[cfg(any(test, feature = "runtime"))]
-#[cfg_attr(not(feature = "http"), allow(dead_code))]
 pub(crate) mod task;
 
 #[cfg(any(test, fuzzing))]

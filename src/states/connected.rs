@@ -24,15 +24,10 @@ pub struct Connected<S> {
 }
 
 impl<S> Connected<S> {
-    pub(super) fn begin(
-        mut retry_state: RetryState,
-        session: S,
-        health: Option<Health>,
-        now: Instant,
-    ) -> Self {
+    pub(super) fn begin(mut retry_state: RetryState, session: S, now: Instant) -> Self {
         retry_state.sessions += 1;
         retry_state.publishes_tools = true;
-        Self { retry_state, since: now, session, proven: false, health }
+        Self { retry_state, since: now, session, proven: false, health: None }
     }
 
     /// The live session.

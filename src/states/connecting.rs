@@ -3,7 +3,7 @@ use std::{any::Any, panic::AssertUnwindSafe, time::Instant};
 use rand::Rng;
 
 use super::{
-    Connected, Health, Setback, State, Status, Stopped,
+    Connected, Setback, State, Status, Stopped,
     retry_state::{RetryState, Trigger},
 };
 use crate::policy::{Failure, Phase, Policy, after};
@@ -92,20 +92,11 @@ impl Connecting {
 
     /// The attempt succeeded. That proves nothing: only a first connection gets a new budget.
     pub fn established<S>(self, session: S, now: Instant) -> Connected<S> {
-        self.established_with(session, None, now)
-    }
-
-    pub(crate) fn established_with<S>(
-        self,
-        session: S,
-        health: Option<Health>,
-        now: Instant,
-    ) -> Connected<S> {
         let mut retry_state = self.launched();
         if !retry_state.has_connected() {
             retry_state.reset_budget(retry_state.policy.max_reconnects);
         }
-        Connected::begin(retry_state, session, health, now)
+        Connected::begin(retry_state, session, now)
     }
 
     /// The attempt failed. Only a transient failure with budget left is retried.

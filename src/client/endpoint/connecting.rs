@@ -94,7 +94,8 @@ impl Connecting {
         match outcome.take().unwrap_or_else(|| Err(unfinished())) {
             Ok(session) => {
                 let health = session.handle.connection.gate.health.clone();
-                let mut connected = self.established_with(session, Some(health), now());
+                let mut connected = self.established(session, now());
+                connected.health = Some(health);
                 let saved =
                     endpoint.parts.checkpoint.lock().save(*version, Seen::Connected(&connected));
                 connected.session_mut().version = saved;

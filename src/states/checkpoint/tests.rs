@@ -42,7 +42,8 @@ impl Rig {
     fn connect(&mut self) -> (Connected<()>, Health, Version) {
         let (mut held, health) = (self.forged(), Health::default());
         let (version, _) = self.launch(&mut held);
-        let connected = held.established_with((), Some(health.clone()), self.now);
+        let mut connected = held.established((), self.now);
+        connected.health = Some(health.clone());
         let version = self.checkpoint.save(version, Seen::Connected(&connected));
         (connected, health, version)
     }
@@ -250,7 +251,8 @@ mod search {
         let (mut held, health) = (rig.forged(), Health::default());
         let (mut version, wait) = rig.launch(&mut held);
         if choice >= 3 {
-            let connected = held.established_with((), Some(health.clone()), rig.now).prove();
+            let mut connected = held.established((), rig.now).prove();
+            connected.health = Some(health.clone());
             version = rig.checkpoint.save(version, Seen::Connected(&connected));
         }
         match choice {
