@@ -157,7 +157,9 @@ impl OAuth {
 
     /// The only authorization server to use, spelled as the server names it.
     ///
-    /// Without it, the client's id, secret and key are bound to the first issuer that accepts them.
+    /// A login without a person needs it to send a secret or an assertion, and so does a public
+    /// server whose issuer is on a private network. Without it, a configured client is bound to the
+    /// first issuer that accepts it.
     pub fn issuer(self, issuer: impl Into<String>) -> Self {
         Self { issuer: non_empty(issuer), ..self }
     }
@@ -302,6 +304,14 @@ impl OAuth {
         };
         let setting = self.assertion.as_ref()?.expose();
         Some(self.assertion_text().and_then(subject).unwrap_or_else(|| setting.to_owned()))
+    }
+
+    /// Whether `flow` shows the issuer something with which it could log in elsewhere, with no person.
+    ///
+    /// What a key signs, and what an identity provider grants, has that issuer as its audience.
+    pub(crate) fn sends_a_reusable_credential(&self, flow: Flow) -> bool {
+        let sends_assertion = flow == Flow::JwtBearer && self.idp_issuer.is_none();
+        sends_assertion || (!flow.needs_person() && self.client_secret.is_some())
     }
 
     pub(crate) fn has_secret_or_key(&self) -> bool {

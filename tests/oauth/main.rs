@@ -15,6 +15,7 @@ mod panics;
 mod processes;
 mod providers;
 mod refresh;
+mod remote;
 mod running;
 mod store;
 mod support;

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use super::{context::OAuthContext, failures::refused, ssrf};
 use crate::{
     policy::{Failure, FailureKind},
-    transports::net::{self, Redirects, Request, Response, Url},
+    transports::net::{self, Redirects, Request, Response, Scope, Url},
     util::clock::timeout,
 };
 
@@ -150,10 +150,24 @@ impl OAuthContext {
         let request = post.map_or(Request::get(url), |(_, body)| Request::post(url, body.clone()));
         // Each request gets a new connection. One that failed on a stale pooled connection could
         // not be retried, since it may have used up its code or refresh token.
-        let is_trusted = is_own || self.url.is_loopback();
-        let client =
-            self.client.with_address_filter(if is_trusted { |_| true } else { ssrf::is_remote });
+        let client = match is_own {
+            true => self.client.with_own_pool(),
+            false => self.client.for_other_sites(self.nearest_allowed(url, post.is_some())),
+        };
         client.send(request.headers(&headers).redirects(Redirects::Never)).await
+    }
+
+    /// A server may send us no nearer to this machine than it is itself.
+    fn nearest_allowed(&self, url: &Url, is_post: bool) -> Scope {
+        if self.url.is_loopback() {
+            Scope::Local
+        } else if self.client.has_gone_public()
+            && !ssrf::is_configured(url, is_post, self.options())
+        {
+            Scope::Public
+        } else {
+            Scope::Private
+        }
     }
 
     fn describe(&self, role: &str, url: &Url) -> String {
@@ -163,7 +177,10 @@ impl OAuthContext {
     fn network_failure(&self, role: &str, error: net::Error) -> Failure {
         let message = format!("asking {role} failed: {}", self.quote(&error));
         match error.kind() {
-            net::ErrorKind::AddressRefused => refused(message),
+            net::ErrorKind::LocalAddress => refused(message),
+            net::ErrorKind::PrivateAddress => refused(format!(
+                "{message}, and the server's is not; if you trust the issuer there, set `oauth.issuer` to it"
+            )),
             // A kind such as `Unreachable` would be read as a failure of the MCP server itself.
             _ => Failure::new(FailureKind::Other, message),
         }

@@ -51,7 +51,7 @@ impl Login {
         bearer: &BearerChallenge,
         flow: Flow,
     ) -> Result<Self, Failure> {
-        registration::check_binding(context, &auth_server.issuer).await?;
+        registration::check_binding(context, &auth_server.issuer, flow).await?;
         let mut record = context.store.record(&auth_server.issuer).await?;
         let params = token_params(context, auth_server, bearer, &record, flow)?;
         let code_start = match flow {

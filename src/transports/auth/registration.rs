@@ -14,12 +14,19 @@ use super::{
     store::{ClientRegistration, StoredLogin, Timestamp},
     token_client::parse_reply,
 };
-use crate::{policy::Failure, settings::oauth::auth_method};
+use crate::{
+    policy::Failure,
+    settings::oauth::{Flow, auth_method},
+};
 
 const DEFAULT_CLIENT_NAME: &str = "mcp-tether";
 
 /// Refuses to show configured credentials to another issuer than the one that knows them.
-pub(super) async fn check_binding(context: &OAuthContext, issuer: &str) -> Result<(), Failure> {
+pub(super) async fn check_binding(
+    context: &OAuthContext,
+    issuer: &str,
+    flow: Flow,
+) -> Result<(), Failure> {
     let options = context.options();
     let key = match (&options.issuer, &options.client_id, &options.assertion) {
         (None, Some(_), _) => "client_id",
@@ -33,6 +40,14 @@ pub(super) async fn check_binding(context: &OAuthContext, issuer: &str) -> Resul
             context.quote(issuer),
             context.quote(&bound),
         ))),
+        // A program on this machine could read the settings anyway.
+        None if options.sends_a_reusable_credential(flow) && !context.url.is_loopback() => {
+            Err(refused(format!(
+                "`oauth.issuer` must say who may see the secret or assertion, which is enough to log \
+                 in with; if that is {}, which the server names, set it to that",
+                context.quote(issuer),
+            )))
+        }
         _ => Ok(()),
     }
 }

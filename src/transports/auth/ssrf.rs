@@ -1,8 +1,9 @@
 //! Guards against request forgery (SSRF): where a server's metadata may send us, or a browser.
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-
-use crate::transports::net::Url;
+use crate::{
+    settings::oauth::OAuth,
+    transports::net::{Scope, Url},
+};
 
 /// Why `endpoint` must not be used on behalf of `server`, if it must not.
 pub(super) fn refusal_reason(endpoint: &Url, server: &Url) -> Option<&'static str> {
@@ -16,25 +17,17 @@ pub(super) fn refusal_reason(endpoint: &Url, server: &Url) -> Option<&'static st
     if !endpoint.is_https() {
         return Some("it is plain http, and OAuth needs https");
     }
-    let is_local = endpoint.ip().is_some_and(|ip| !is_remote(ip));
+    let is_local = endpoint.ip().is_some_and(|ip| Scope::of(ip) == Scope::Local);
     (is_local && !endpoint.same_origin(server)).then_some("it is a loopback or link-local address")
 }
 
-/// False for addresses that reach this machine or its link, where cloud metadata services live.
-pub(super) fn is_remote(ip: IpAddr) -> bool {
-    match ip.to_canonical() {
-        IpAddr::V4(ip) => !(ip.is_loopback() || ip.is_link_local() || ip.octets()[0] == 0),
-        IpAddr::V6(ip) => {
-            !ip.is_unicast_link_local() && embedded_v4(ip).is_none_or(|ip| is_remote(ip.into()))
-        }
-    }
-}
-
-/// The IPv4 address inside `::a.b.c.d`, which covers `::` and `::1`, or inside a NAT64 address.
-fn embedded_v4(ip: Ipv6Addr) -> Option<Ipv4Addr> {
-    let [.., a, b, c, d] = ip.octets();
-    matches!(ip.segments(), [0, 0, 0, 0, 0, 0, ..] | [0x64, 0xff9b, 0, 0, 0, 0, ..])
-        .then(|| Ipv4Addr::new(a, b, c, d))
+/// Whether the settings have chosen `url`, so that it may be on a private network.
+///
+/// A `POST` goes only to an endpoint that the issuer's own metadata names.
+pub(super) fn is_configured(url: &Url, is_post: bool, options: &OAuth) -> bool {
+    let mut issuers = options.issuer.iter().chain(&options.idp_issuer);
+    (is_post && options.issuer.is_some())
+        || issuers.any(|issuer| Url::parse(issuer).is_ok_and(|issuer| issuer.same_origin(url)))
 }
 
 #[cfg(test)]
@@ -68,7 +61,7 @@ mod tests {
     }
 
     #[test]
-    fn https_may_go_to_public_and_private_networks() {
+    fn the_spelling_of_any_other_https_url_is_no_reason() {
         for host in ["auth.example", "1password.example", "10.0.0.5", "[2001:db8::1]"] {
             assert!(allows(&format!("https://{host}/token"), REMOTE), "{host}");
         }

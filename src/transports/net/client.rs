@@ -1,8 +1,7 @@
 //! Sends a request: picks a pooled connection or opens one, and follows redirects.
 
 use std::io;
-use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -15,6 +14,7 @@ use super::exchange::{self, SendError};
 use super::pool::{Pool, Sender};
 use super::proxy::Proxies;
 use super::request::{self, MAX_REDIRECTS};
+use super::scope::Scope;
 use super::tls::Tls;
 use super::{Error, ErrorKind, Request, Response, Service, Url, pool};
 use crate::{
@@ -45,7 +45,8 @@ impl Client {
         let dialer = Dialer {
             tls: Arc::new(Tls::new(network.clone())),
             proxies: Arc::new(Proxies::new(configured_proxy, variable)),
-            address_filter: None,
+            nearest: Scope::Local,
+            has_gone_public: Arc::default(),
             ping_after: None,
         };
         Self { dialer, pool: Arc::default(), service: None, cookies: None, runtime: None }
@@ -78,21 +79,28 @@ impl Client {
         Self { pool: Arc::default(), ..self.clone() }
     }
 
-    /// A client that connects only to addresses that pass `allows`, on every hop of a redirect.
+    /// A client for other sites, which refuses any address that is nearer than `nearest`.
     #[cfg_attr(not(feature = "oauth"), allow(dead_code))]
-    pub(crate) fn with_address_filter(&self, allows: fn(IpAddr) -> bool) -> Self {
-        let dialer = Dialer { address_filter: Some(allows), ..self.dialer.clone() };
+    pub(crate) fn for_other_sites(&self, nearest: Scope) -> Self {
+        let dialer = Dialer { nearest, has_gone_public: Arc::default(), ..self.dialer.clone() };
         Self { dialer, ..self.with_own_pool() }
+    }
+
+    /// Whether this client or a clone may have connected to a public address. It goes by the
+    /// connections that were made, because a new DNS lookup could be given another answer.
+    #[cfg_attr(not(feature = "oauth"), allow(dead_code))]
+    pub(crate) fn has_gone_public(&self) -> bool {
+        self.dialer.has_gone_public.load(Relaxed)
     }
 
     /// A client with its own pool and the current proxy settings. It reads the certificate files
     /// again, since they may have been renewed, and `self` uses the new ones too.
     pub(crate) async fn reloaded(&self) -> Result<Self, Error> {
-        let tls = self.dialer.tls.clone();
+        let tls = &self.dialer.tls;
         tls.read_files().await?;
         let reloaded = Self::new(tls.network()).with_service(self.service.clone());
         Ok(Self {
-            dialer: Dialer { tls, ping_after: self.dialer.ping_after, ..reloaded.dialer },
+            dialer: Dialer { proxies: reloaded.dialer.proxies, ..self.dialer.clone() },
             runtime: Some(Handle::current()),
             ..reloaded
         })

@@ -3,8 +3,11 @@
 use std::{
     convert::Infallible,
     future::ready,
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::Arc,
+    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -20,6 +23,7 @@ use super::{
     Error, ErrorKind, Url,
     pool::{Route, Sender},
     proxy::{Proxies, Proxy, tunnel},
+    scope::Scope,
     tls::Tls,
     url::Credentials,
 };
@@ -35,8 +39,10 @@ const READ_BYTES: usize = 128 << 10;
 pub(super) struct Dialer {
     pub(super) tls: Arc<Tls>,
     pub(super) proxies: Arc<Proxies>,
-    /// Says which addresses may be connected to.
-    pub(super) address_filter: Option<fn(IpAddr) -> bool>,
+    /// An address that is nearer than this is refused.
+    pub(super) nearest: Scope,
+    /// Set once a connection may have gone to a public address.
+    pub(super) has_gone_public: Arc<AtomicBool>,
     pub(super) ping_after: Option<Duration>,
 }
 
@@ -63,22 +69,23 @@ impl Dialer {
         })
     }
 
-    /// Applies the filter to a host that is an address or `localhost`. Other names cannot be
-    /// checked when a proxy or the host's service resolves them.
+    /// Checks a host that is an address or `localhost`. Any other name counts as public, since a
+    /// proxy or the host's service resolves it.
     pub(super) fn check_without_resolving(&self, url: &Url) -> Result<(), Error> {
         self.check_addresses(url, &known_addresses(url).unwrap_or_default())
     }
 
     fn check_addresses(&self, url: &Url, addresses: &[SocketAddr]) -> Result<(), Error> {
-        let Some(allows) = self.address_filter else { return Ok(()) };
-        match addresses.iter().map(|address| address.ip().to_canonical()).find(|ip| !allows(*ip)) {
-            Some(ip) => {
-                let message =
-                    format!("refused to connect to {url}: its address {ip} is off limits");
-                Err(Error::new(ErrorKind::AddressRefused, message))
-            }
-            None => Ok(()),
+        let scopes = addresses.iter().map(|address| Scope::of(address.ip()));
+        if scopes.clone().max().is_none_or(|farthest| farthest == Scope::Public) {
+            self.has_gone_public.store(true, Relaxed);
         }
+        let (kind, what) = match scopes.min().filter(|scope| *scope < self.nearest) {
+            None => return Ok(()),
+            Some(Scope::Private) => (ErrorKind::PrivateAddress, "on a private network"),
+            Some(_) => (ErrorKind::LocalAddress, "loopback or link-local"),
+        };
+        Err(Error::new(kind, format!("refused to connect to {url}: its address is {what}")))
     }
 
     async fn dial_through_proxy(&self, proxy: &Proxy, url: &Url) -> Result<(Io, Route), Error> {

@@ -21,8 +21,10 @@ pub(crate) enum ErrorKind {
     Unreachable,
     /// This process has no descriptor left for a connection. The server is not to blame.
     OutOfDescriptors,
-    /// The client's address filter refused the address.
-    AddressRefused,
+    /// The address is loopback or link-local, and this client must not connect there.
+    LocalAddress,
+    /// The address is on a private network, and this client must not connect there.
+    PrivateAddress,
     /// One side rejected the other's certificate.
     Certificate,
     /// A certificate or key file cannot be used.
@@ -146,9 +148,10 @@ impl From<Error> for Failure {
             ErrorKind::ConnectionLost => FailureKind::Closed,
             ErrorKind::Compressed => FailureKind::Malformed,
             ErrorKind::TooLarge => FailureKind::MessageTooLarge,
-            ErrorKind::OutOfDescriptors | ErrorKind::AddressRefused | ErrorKind::Cancelled => {
-                FailureKind::Other
-            }
+            ErrorKind::OutOfDescriptors
+            | ErrorKind::LocalAddress
+            | ErrorKind::PrivateAddress
+            | ErrorKind::Cancelled => FailureKind::Other,
         };
         error.source.into_iter().fold(Failure::new(kind, error.message), Failure::with_source)
     }

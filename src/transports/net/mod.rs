@@ -16,6 +16,7 @@ mod proxy;
 mod request;
 mod response;
 mod revocable_body;
+mod scope;
 mod sse;
 mod tls;
 mod url;
@@ -33,4 +34,4 @@ pub(crate) use self::response::Response;
 pub(crate) use self::sse::{Event, EventDecoder, EventStream};
 pub(crate) use self::url::Url;
 #[cfg(feature = "oauth")]
-pub(crate) use self::{tls::provider, url::Credentials};
+pub(crate) use self::{scope::Scope, tls::provider, url::Credentials};
