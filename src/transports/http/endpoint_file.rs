@@ -63,8 +63,12 @@ fn is_running(pid: u32) -> bool {
     pid.is_some_and(|pid| process::test_kill_process(pid) != Err(Errno::SRCH))
 }
 
-/// Windows has no safe call for this. Its dead programs show as refused connections.
-#[cfg(not(unix))]
-fn is_running(_pid: u32) -> bool {
-    true
+#[cfg(windows)]
+fn is_running(pid: u32) -> bool {
+    use winsafe::{HPROCESS, co};
+    match HPROCESS::OpenProcess(co::PROCESS::SYNCHRONIZE, false, pid) {
+        // A process that has ended can still be opened while anyone holds a handle to it.
+        Ok(process) => process.WaitForSingleObject(Some(0)) != Ok(co::WAIT::OBJECT_0),
+        Err(error) => error != co::ERROR::INVALID_PARAMETER,
+    }
 }
