@@ -47,6 +47,7 @@ jobs:
           python-version: "3.12"
       - run: rustup toolchain install stable --profile minimal --no-self-update --target ${{ matrix.target }}
       - run: pip install --requirement packaging/requirements.txt
+      - run: python packaging/licenses.py
       - run: maturin build --release --target ${{ matrix.target }} --out dist ${{ matrix.flags }}
       - name: Install the wheel, and run the command
         run: |

@@ -18,6 +18,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 CRATE = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]
+THIRD_PARTY = "LICENSE-THIRD-PARTY"
 
 # A part of a wheel's platform tag, and Node's word for it.
 SYSTEMS = {"linux": "linux", "macosx": "darwin", "win_": "win32"}
@@ -42,8 +43,8 @@ def pack(manifest: dict[str, object], files: dict[str, bytes], folder: Path) -> 
         for name, contents in files.items():
             (package / name).write_bytes(contents)
             (package / name).chmod(0o755 if name.startswith("bin/") else 0o644)
-        for document in [ROOT / "README.md", *ROOT.glob("LICENSE-*")]:
-            shutil.copy(document, package)
+        for document in ("README.md", "LICENSE-APACHE", "LICENSE-MIT"):
+            shutil.copy(ROOT / document, package)
         command = ["npm", "pack", "--loglevel", "error", "--pack-destination", str(folder)]
         subprocess.run(command, cwd=package, check=True)
 
@@ -55,7 +56,8 @@ def pack_platform(wheel: Path) -> str:
     file = "mcp-tether.exe" if system == "win32" else "mcp-tether"
     with zipfile.ZipFile(wheel) as archive:
         (member,) = (it for it in archive.namelist() if it.endswith(f".data/scripts/{file}"))
-        program = archive.read(member)
+        (licences,) = (it for it in archive.namelist() if it.endswith(f"/{THIRD_PARTY}"))
+        files = {f"bin/{file}": archive.read(member), THIRD_PARTY: archive.read(licences)}
     manifest: dict[str, object] = {
         "name": name,
         "os": [system],
@@ -64,7 +66,7 @@ def pack_platform(wheel: Path) -> str:
         # Yarn would otherwise keep the program in an archive.
         "preferUnplugged": True,
     }
-    pack(manifest, {f"bin/{file}": program}, wheel.parent)
+    pack(manifest, files, wheel.parent)
     return name
 
 
