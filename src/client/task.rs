@@ -16,7 +16,7 @@ use super::{
 use crate::{
     policy::task::{TaskForm, TaskState},
     protocol::{Method, ToolResult},
-    settings::Identity,
+    settings::{Identity, Settings},
     states::Connected,
 };
 
@@ -48,6 +48,9 @@ pub struct TaskHandle {
     version: Version,
     /// The server's identity, or its name if its transport has none.
     server: String,
+    /// For a remote server: its `Settings::address`, which outlives a bearer token.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    address: Option<String>,
     is_extension: bool,
     tool: String,
     id: Arc<str>,
@@ -111,12 +114,21 @@ impl Follower {
         let server = self.route().endpoint().server();
         server.latest_identity().map_or_else(|| server.name().to_owned(), |it| it.to_string())
     }
+
+    fn address(&self) -> Option<String> {
+        self.route().endpoint().server().settings().address().map(|it| it.to_string())
+    }
 }
 
 impl TaskHandle {
     /// Whether the task is one of the server that has this identity, or else this name.
     pub(crate) fn belongs_to(&self, identity: Option<Identity>, name: &str) -> bool {
         identity.map_or(self.server == name, |identity| self.server == identity.to_string())
+    }
+
+    /// Whether the task is one of the server that has these settings, though its token may be new.
+    pub(crate) fn is_at(&self, settings: &Settings) -> bool {
+        settings.address().is_some_and(|it| self.address == Some(it.to_string()))
     }
 }
 
@@ -131,6 +143,7 @@ impl Task {
                 let handle = TaskHandle {
                     version: Version,
                     server: follower.owner(),
+                    address: follower.address(),
                     is_extension: open.task.form == TaskForm::Extension,
                     tool: request.tool().unwrap_or_default().to_owned(),
                     id: open.task.id.clone(),
@@ -154,13 +167,12 @@ impl Task {
         let waiting = Call::new(route, Method::GET_TASK.name, None, &options);
         let session = perform::operation(route, waiting, AnySession).await;
         session.map_err(|error| error.may_have_run(true))?;
-        if handle.server != follower.owner() {
-            let message =
-                "the task belongs to a server with another command, address or credentials";
+        let server = &route.endpoint().parts.server;
+        if handle.server != follower.owner() && !handle.is_at(&server.settings()) {
+            let message = "the task belongs to a server with another command, address or account";
             return Err(Error::new(ErrorKind::Task, message).may_have_run(true));
         }
         let call = Call::new(route, Method::CALL_TOOL.name, Some(&handle.tool), &options);
-        let server = &route.endpoint().parts.server;
         let form = if handle.is_extension { TaskForm::Extension } else { TaskForm::Core };
         let task = OpenTask::resume(server, handle.id.clone(), form, call.guard.scope().cloned());
         let following = Following::new(task, None, options.timeout_or(server.settings().timeout));

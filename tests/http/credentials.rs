@@ -153,3 +153,34 @@ async fn a_401_gives_the_status_the_url_and_the_servers_words_with_or_without_oa
         }
     }
 }
+
+#[tokio::test]
+async fn a_task_is_resumed_with_a_new_bearer_token_but_not_as_another_user() {
+    use mcp_tether::{
+        CallOptions, Config, ErrorKind, Fleet,
+        testkit::{Era, Mock, Script},
+    };
+    let task = |kind: &str, status: &str| {
+        let result = serde_json::json!({ "content": [{ "type": "text", "text": "built" }] });
+        let task = serde_json::json!({ "resultType": kind, "taskId": "t", "status": status, "result": result });
+        move |_: &_| Script::new().result(task.clone())
+    };
+    let mock = Mock::new().era(Era::Stateless).tool("build", task("task", "working"));
+    mock.on("tasks/get", task("complete", "completed"));
+    let http = mock.serve_http(0).await.unwrap();
+    let with = |token: &str| server(http.url()).named("ci").header("Authorization", token);
+    let first = connect(with("Bearer old")).await;
+    let handle = first.start_tool("build", (), CallOptions::new()).await.unwrap().detach().unwrap();
+    let stored = serde_json::to_string(&handle).unwrap();
+    let handle = || serde_json::from_str(&stored).unwrap();
+
+    let fleet =
+        Fleet::start(Config::from_iter([("other", with("Bearer x")), ("ci", with("Bearer new"))]));
+    let mut resumed = fleet.resume_task(handle(), CallOptions::new()).await.unwrap();
+    assert_eq!(resumed.wait().await.unwrap().text(), "built");
+    for stranger in [with("Bearer new").header("x-user", "ada"), with("Bearer new").named("other")]
+    {
+        let refused = connect(stranger).await.resume_task(handle(), CallOptions::new()).await;
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::Task);
+    }
+}
