@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use crate::{
     policy::{Failure, FailureKind},
     protocol::{Tool, json, with_member},
-    settings::Settings,
+    settings::{Settings, ToolRules},
     util::printable::printable,
 };
 
@@ -20,6 +20,7 @@ pub(crate) struct Filter {
     /// `None` lets every tool in.
     include: Option<Vec<Pattern>>,
     exclude: Vec<Pattern>,
+    rules: Vec<ToolRules>,
     has_warned: AtomicBool,
 }
 
@@ -29,12 +30,13 @@ impl Filter {
         Ok(Self {
             include: settings.include_tools.as_deref().map(patterns).transpose()?,
             exclude: patterns(&settings.exclude_tools)?,
+            rules: settings.tool_rules.clone(),
             has_warned: AtomicBool::new(false),
         })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.include.is_none() && self.exclude.is_empty()
+        self.include.is_none() && self.exclude.is_empty() && self.rules.is_empty()
     }
 
     pub fn apply(&self, server: &str, tools: &Arc<[Tool]>) -> Arc<[Tool]> {
@@ -71,7 +73,9 @@ impl Filter {
 
     pub fn allows(&self, tool: &str) -> bool {
         let matches = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(tool));
-        self.include.as_deref().is_none_or(matches) && !matches(&self.exclude)
+        self.include.as_deref().is_none_or(matches)
+            && !matches(&self.exclude)
+            && !self.rules.iter().any(|rules| rules.deny(tool))
     }
 }
 

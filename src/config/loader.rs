@@ -164,18 +164,17 @@ impl Loader {
             (Some(Dialect::Gemini), ..) => switches.read_gemini_files(&workspace.path, host_env),
             (Some(Dialect::Copilot), ..) => switches.read_copilot_files(&workspace.path, host_env),
             (Some(_), Some(path), Some(claude)) => {
-                switches.read_claude_files(path, claude, host_env)
+                switches.read_claude_files(path, claude, &variables)
             }
             _ => {}
         }
         reporter.warn(list.warnings, None);
         reporter.warn(std::mem::take(&mut switches.warnings), None);
-        reporter.warn(restrictions::unapplied(file, &list.servers), None);
+        reporter.warn(restrictions::unapplied(file), None);
 
         let mut entries = Vec::new();
         for raw in &list.servers {
-            let (server, warnings) =
-                entry::read(raw, switches.against(&raw.name), list.dialect, &variables);
+            let (server, warnings) = entry::read(raw, &switches, list.dialect, &variables);
             reporter.warn(warnings, Some(&raw.name));
             let Some(server) = server.transpose() else { continue };
             let server = server.map_err(|error| reporter.error(error, Some(&raw.name)));

@@ -26,6 +26,7 @@ mod locations;
 mod restrictions;
 mod rules;
 mod server_list;
+mod server_rules;
 mod switches;
 #[cfg(all(test, feature = "stdio", feature = "oauth", feature = "toml", feature = "yaml"))]
 mod tests;

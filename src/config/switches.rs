@@ -1,4 +1,4 @@
-//! Lists that switch servers off, in the config itself or in its host's other settings files.
+//! Lists that switch servers or tools off, in the config itself or in its host's other settings files.
 
 use std::collections::HashSet;
 use std::io::ErrorKind::{NotADirectory, NotFound};
@@ -7,12 +7,15 @@ use std::path::{Path, PathBuf};
 use super::claude_code::{self, ClaudeCode, project_settings};
 use super::document::{self, Format, MAX_FILE_BYTES, Node};
 use super::error::Warning;
+use super::restrictions::Restrictions;
+use super::server_rules::ServerRules;
+use super::variables::Variables;
 use super::workspace::{Workspace, path_in};
 use crate::util::host_env::{HostEnv, home_dir};
 use crate::util::{printable::printable, storage};
 
 /// Where an administrator's settings are.
-pub(super) const CLAUDE_SYSTEM_DIR: &str = by_system(
+const CLAUDE_SYSTEM_DIR: &str = by_system(
     "/etc/claude-code",
     "/Library/Application Support/ClaudeCode",
     r"C:\Program Files\ClaudeCode",
@@ -38,7 +41,9 @@ pub(super) const fn by_system(
 #[derive(Default)]
 pub(super) struct Switches {
     switches: Vec<Switch>,
-    /// About files and lists that could not be applied.
+    pub(super) server_rules: ServerRules,
+    pub(super) restrictions: Restrictions,
+    /// About files that could not be read.
     pub(super) warnings: Vec<Warning>,
 }
 
@@ -65,6 +70,7 @@ impl Switches {
     pub(super) fn of_config(file: &Node, workspace: &Path) -> Self {
         let mut switches = Self::default();
         switches.add_gemini_lists(file, None);
+        switches.restrictions.read(file);
         for settings in [Some(file), project_settings(file, workspace)].into_iter().flatten() {
             let disabled = names(settings.get("disabledMcpServers")).map(str::to_owned);
             switches.add(Servers::Named(disabled.collect()), None);
@@ -96,6 +102,7 @@ impl Switches {
         let of_user = |name| user.iter().map(move |user| user.join(name));
         for file in self.read(of_user("settings.json").chain([project, system, defaults])) {
             self.add_gemini_lists(&file.root, Some(&file));
+            self.restrictions.read(&file.root);
         }
         for file in self.read(of_user("mcp-server-enablement.json")) {
             let servers = file.root.fields().iter();
@@ -125,16 +132,35 @@ impl Switches {
         }
     }
 
-    pub(super) fn read_claude_files(&mut self, config: &Path, claude: &ClaudeCode, host: &HostEnv) {
+    pub(super) fn read_claude_files(
+        &mut self,
+        config: &Path,
+        claude: &ClaudeCode,
+        variables: &Variables<'_>,
+    ) {
+        let host = variables.host;
         let project = claude.project.canonicalize().unwrap_or_else(|_| claude.project.clone());
         let user_file = claude_code::user_file(host).filter(|file| file != config);
-        let files = self.read(user_file.into_iter().chain(claude_settings(&project, host)));
-        for file in &files {
+        let mut files = self.read(user_file.into_iter().chain(claude_settings(&project, host)));
+        let first_managed = files.len();
+        files.extend(self.read(claude_managed_settings(host).into_iter()));
+        let is_locked = files[first_managed..].iter().any(|file| {
+            file.root.get("allowManagedMcpServersOnly").and_then(Node::scalar) == Some("true")
+        });
+        for (index, file) in files.iter().enumerate() {
             let scopes = [Some(&file.root), project_settings(&file.root, &project)];
             for settings in scopes.into_iter().flatten() {
                 self.add(Servers::Named(rejected(settings, config, claude)), Some(file));
             }
-            self.warn_of_claude_policy(file);
+            self.restrictions.read(&file.root);
+            if let Some(list) = file.root.get("deniedMcpServers") {
+                self.server_rules.deny(list, &file.shown, variables);
+            }
+            if let Some(list) = file.root.get("allowedMcpServers").filter(|list| list.is_list())
+                && (index >= first_managed || !is_locked)
+            {
+                self.server_rules.allow(list, &file.shown, variables);
+            }
         }
         let last_word = claude.plugin.as_ref().and_then(|plugin| {
             let mut files = files.iter().rev();
@@ -142,16 +168,6 @@ impl Switches {
         });
         if let Some((file, _)) = last_word.filter(|(_, enabled)| is_false(Some(enabled))) {
             self.add(Servers::AllBut(HashSet::new()), Some(file));
-        }
-    }
-
-    /// These match commands and URLs by Claude Code's own patterns.
-    fn warn_of_claude_policy(&mut self, SettingsFile { shown, root }: &SettingsFile) {
-        if root.get("allowedMcpServers").is_some() {
-            self.warn(format!("`allowedMcpServers` in {shown} limits servers, but is not applied"));
-        }
-        if items(root.get("deniedMcpServers")).any(|rule| rule.get("serverName").is_none()) {
-            self.warn(format!("of `deniedMcpServers` in {shown}, only `serverName` is applied"));
         }
     }
 
@@ -164,7 +180,9 @@ impl Switches {
             match read_settings(&path, Format::Json) {
                 Ok(root) => files.extend(root.map(|root| SettingsFile { shown, root })),
                 Err(why) => {
-                    self.warn(format!("cannot tell whether {shown} switches servers off: {why}"))
+                    let message =
+                        format!("cannot tell whether {shown} switches servers off: {why}");
+                    self.warnings.push(Warning::new(None, message));
                 }
             }
         }
@@ -173,10 +191,6 @@ impl Switches {
 
     fn add(&mut self, off: Servers, source: Option<&SettingsFile>) {
         self.switches.push(Switch { off, source: source.map(|file| file.shown.clone()) });
-    }
-
-    fn warn(&mut self, message: String) {
-        self.warnings.push(Warning::new(None, message));
     }
 }
 
@@ -197,15 +211,25 @@ fn rejected(settings: &Node, config: &Path, claude: &ClaudeCode) -> HashSet<Stri
     own.map(str::to_owned).collect()
 }
 
-/// Claude Code's settings files, from the lowest precedence to the highest.
+/// The user's and the project's settings of Claude Code, from the lowest precedence to the highest.
 pub(super) fn claude_settings(project: &Path, host: &HostEnv) -> Vec<PathBuf> {
     let of_user = claude_code::user_dir(host).map(|it| it.join("settings.json"));
-    let others = [
-        project.join(".claude/settings.json"),
-        project.join(".claude/settings.local.json"),
-        Path::new(CLAUDE_SYSTEM_DIR).join("managed-settings.json"),
-    ];
-    of_user.into_iter().chain(others).collect()
+    let of_project =
+        ["settings.json", "settings.local.json"].map(|it| project.join(".claude").join(it));
+    of_user.into_iter().chain(of_project).collect()
+}
+
+/// An administrator's settings, which override those. The last is Claude Code's copy of the ones
+/// that the organisation's server delivers.
+pub(super) fn claude_managed_settings(host: &HostEnv) -> Vec<PathBuf> {
+    let system = Path::new(CLAUDE_SYSTEM_DIR);
+    let parts = system.join("managed-settings.d").read_dir().into_iter().flatten().flatten();
+    let mut paths: Vec<_> = parts.map(|part| part.path()).collect();
+    paths.retain(|part| part.extension().is_some_and(|it| it == "json"));
+    paths.sort();
+    paths.insert(0, system.join("managed-settings.json"));
+    paths.extend(claude_code::user_dir(host).map(|it| it.join("remote-settings.json")));
+    paths
 }
 
 /// `None` if the file does not exist.

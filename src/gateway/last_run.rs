@@ -77,7 +77,8 @@ impl Upstream {
     pub fn read_last_run(&self, server: &Server, identity: Identity) -> Option<Cached> {
         let (settings, host) = (&server.settings, &self.last_run.host);
         // The name tells apart entries that differ only in the variables that they inherit.
-        let entry = json::raw(&(&settings.name, &settings.include_tools, &settings.exclude_tools));
+        let filter = (&settings.include_tools, &settings.exclude_tools, &settings.tool_rules);
+        let entry = json::raw(&(&settings.name, filter));
         let key = Identity::of([
             ("server", identity.to_string().as_str()),
             ("entry", entry.get()),

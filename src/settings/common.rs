@@ -36,6 +36,8 @@ pub(crate) struct Settings {
     /// Globs. `None` lets every tool in; an empty list, none.
     pub include_tools: Option<Vec<String>>,
     pub exclude_tools: Vec<String>,
+    /// From outside the entry. They hide tools as `exclude_tools` does.
+    pub tool_rules: Vec<super::ToolRules>,
     /// Values to scrub besides those that the transports know, such as expanded variables.
     pub secrets: Vec<Secret>,
     pub chosen: Chosen,
@@ -83,6 +85,7 @@ impl Settings {
             isolate: false,
             include_tools: None,
             exclude_tools: Vec::new(),
+            tool_rules: Vec::new(),
             secrets: Vec::new(),
             chosen: Chosen::default(),
         }
@@ -102,6 +105,7 @@ impl Settings {
         (applied.lazy, applied.isolate) = (new.lazy, new.isolate);
         applied.include_tools.clone_from(&new.include_tools);
         applied.exclude_tools.clone_from(&new.exclude_tools);
+        applied.tool_rules.clone_from(&new.tool_rules);
         applied.secrets.clone_from(&new.secrets);
         applied.chosen = new.chosen;
         applied == *new

@@ -12,10 +12,12 @@ mod identity;
 pub(crate) mod oauth;
 #[cfg(feature = "stdio")]
 pub(crate) mod stdio;
+mod tool_rules;
 
 pub use common::ProtocolMode;
 pub(crate) use common::Settings;
 pub use identity::Identity;
+pub(crate) use tool_rules::{ToolRule, ToolRules};
 
 /// The variables in which Claude Code tells a server its project, and its plugin's root and data.
 /// They are neither secret nor part of the identity.

@@ -16,6 +16,8 @@ pub(crate) struct StdioSettings {
     pub claude_directories: Vec<(&'static str, PathBuf)>,
     pub cwd: Option<PathBuf>,
     pub end_detached: bool,
+    /// Another host's key that asks for a sandbox or another machine, which only a launch hook can give.
+    pub needs_wrapper: Option<String>,
     pub malware_check: MalwareCheck,
 }
 

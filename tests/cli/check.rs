@@ -51,6 +51,35 @@ async fn a_target_is_a_named_server_a_url_or_a_command() {
 }
 
 #[tokio::test]
+async fn an_endpoint_file_is_used_only_while_its_process_runs() {
+    let http = Mock::new().serve_http(0).await.unwrap();
+    let home = TestHome::with(json!({ "s": { "endpoint_file": "endpoint.json" } }));
+    let mut ended = std::process::Command::new(SERVER).args(["--exit", "0"]).spawn().unwrap();
+    ended.wait().unwrap();
+    for (pid, said) in [(std::process::id(), "1 server connected"), (ended.id(), "is not running")]
+    {
+        home.write("endpoint.json", &json!({ "http": http.url(), "pid": pid }).to_string());
+        let outcome = home.run("check -c mcp.json").await;
+        assert!(outcome.stdout.contains(said), "{outcome:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_tool_that_the_file_denies_outside_its_entry_is_neither_listed_nor_called() {
+    let home = TestHome::with_child();
+    let entry = json!({ "command": SERVER, "args": ["--journal", "journal"] });
+    for (denied, status) in [("mcp__other", 0), ("mcp__s__echo", 1)] {
+        let file = json!({ "mcpServers": { "s": entry }, "permissions": { "deny": [denied] } });
+        home.write("mcp.json", &file.to_string());
+        let listed = home.run("tools -c mcp.json").await;
+        assert_eq!((listed.status, listed.stdout.contains("echo")), (0, status == 0), "{listed:?}");
+        let called = home.run("call -c mcp.json mcp__s__echo message=hi").await;
+        assert_eq!(called.status.min(1), status, "{called:?}");
+        assert_eq!(home.journal("tools/call").len(), 1);
+    }
+}
+
+#[tokio::test]
 async fn tools_trusts_the_cache_of_a_lazy_server_and_check_does_not() {
     let home = TestHome::with(
         json!({ "s": { "command": SERVER, "args": ["--journal", "journal"], "lazy": true } }),

@@ -72,16 +72,17 @@ fn a_foreign_key_with_credentials_or_limits_is_never_passed_over() {
 }
 
 #[test]
-fn limits_on_tools_elsewhere_in_the_file_are_never_passed_over() {
+fn limits_on_tools_that_need_a_person_are_never_passed_over() {
     for (setting, key) in [
-        (r#""tools": {"notes_erase": false}"#, "tools"),
-        (r#""permission": {"n*": "deny"}"#, "permission"),
-        (r#""tools": {"exclude": ["erase"]}"#, "tools.exclude"),
+        (r#""permission": {"bash": "ask", "n*": "ask"}"#, "ask"),
         (r#""agent": {"profiles": {"ask": {"context_servers": {"notes": {}}}}}"#, "agent.profiles"),
     ] {
         let text = format!(r#"{{{setting}, "mcp": {{"notes": {{"command": ["run"]}}}}}}"#);
         let config = loader().parse(&text).unwrap();
-        assert!(only_warning(&config).starts_with(&format!("`{key}` limits tools")), "{config:?}");
+        assert!(
+            only_warning(&config).starts_with(&format!("`{key}` is not applied")),
+            "{config:?}"
+        );
     }
 }
 

@@ -34,6 +34,23 @@ async fn the_hook_sees_a_command_and_a_directory_that_exist_only_in_the_sandbox(
 }
 
 #[tokio::test]
+async fn an_entry_that_asks_for_a_sandbox_starts_only_inside_a_wrapper() {
+    let dir = TestDir::new();
+    for (key, value) in [("sandboxEnabled", "true"), ("environment_id", r#""remote""#)] {
+        let command = serde_json::json!(server_path());
+        let text = format!(r#"{{"servers": {{"s": {{"command": {command}, "{key}": {value}}}}}}}"#);
+        let config = Config::parse(&text, mcp_tether::config::Format::Json).unwrap();
+        let server = config.entries()[0].server().unwrap().clone();
+
+        let error = Tether::connect(server.clone().host(dir.host())).await.unwrap_err();
+        assert_eq!(error.failure().unwrap().kind(), FailureKind::InvalidSettings);
+        assert!(error.to_string().contains(&format!("`{key}` asks for a sandbox")), "{error}");
+        let tether = connect(server.host(sandboxing(dir.host(), "sandbox"))).await;
+        assert!(launched_as(&tether).await.starts_with("sandbox "));
+    }
+}
+
+#[tokio::test]
 async fn a_refusal_parks_the_server_at_once_and_any_other_error_is_retried() {
     let dir = TestDir::new();
     for (kind, becomes, attempts, says) in [

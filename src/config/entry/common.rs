@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::schema::Action::{Ignore, Unapplied};
 use super::schema::{Key, keys, set};
-use super::section::read_map;
+use super::section::{asks_for_something, read_map};
 use super::setting::{Setting, parse_flag, parse_number};
 use crate::client::server::Server;
 use crate::config::error::{Result, quoted};
@@ -170,6 +170,17 @@ pub(super) fn protocol(setting: &Setting) -> Result<ProtocolMode> {
 pub(super) fn trust(server: Server, setting: &Setting) -> Result<Server> {
     if !setting.node.scalar().is_some_and(|value| value == "full" || parse_flag(value).is_some()) {
         setting.warn("is not applied: approving calls is up to the host");
+    }
+    Ok(server)
+}
+
+/// A key with which another host starts the command in a sandbox, or on another machine.
+#[cfg_attr(not(feature = "stdio"), allow(unused_mut))]
+pub(super) fn needs_wrapper(mut server: Server, setting: &Setting) -> Result<Server> {
+    if asks_for_something(&setting) {
+        setting.warn("keeps a command from starting, unless the host's launch hook wraps it");
+        #[cfg(feature = "stdio")]
+        server.settings.stdio.needs_wrapper.get_or_insert(setting.key.to_owned());
     }
     Ok(server)
 }

@@ -91,11 +91,11 @@ pub(super) const OTHER_HOSTS: &[Key<Server>] = keys! {
     ["authProviderType", "targetAudience", "targetServiceAccount"] =>
         Unapplied("Google credentials are not fetched; use `oauth` or `bearer_token_env_var`"),
     ["oidc"] => Unapplied("no token is fetched from GitHub; use `oauth` or a variable"),
-    ["sandbox", "sandboxEnabled"] => Unapplied("the server runs without a sandbox"),
+    ["sandbox"] => Unapplied("only a host's launch hook can give a server a sandbox"),
+    ["sandboxEnabled", "environment_id", "experimental_environment"] => Each(common::needs_wrapper),
     ["trust"] => First(common::trust),
     ["default_tools_approval_mode"] => Unapplied("approving calls is up to the host"),
     ["omit_tools_from", "allowedTools"] => Unapplied("use `tools.include` or `tools.exclude`"),
-    ["environment_id", "experimental_environment"] => Unapplied("the server runs on this machine"),
     ["socket", "tcp"] => Unapplied("the connection goes to the entry's `url` or `command`"),
 };
 

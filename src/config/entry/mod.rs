@@ -38,10 +38,10 @@ pub(super) use transport::{command_of, is_remote};
 use super::Dialect;
 use super::document::Node;
 use super::error::{ConfigError, Result, Warning};
-use super::switches::Switch;
+use super::switches::Switches;
 use super::variables::Variables;
 use crate::client::server::Server;
-use context::EntryContext;
+use context::{EntryContext, StringRole};
 use section::Section;
 
 /// A server's name, and its settings as the file has them.
@@ -52,23 +52,27 @@ pub(super) struct RawEntry<'a> {
 }
 
 /// The server, or `None` for a host's built-in extension; and the warnings either way.
-///
-/// `switch` is what turns this server off from outside its entry.
 pub(super) fn read(
     entry: &RawEntry<'_>,
-    switch: Option<&Switch>,
+    switches: &Switches,
     dialect: Option<Dialect>,
     variables: &Variables<'_>,
 ) -> (Result<Option<Server>>, Vec<Warning>) {
     let context = EntryContext::new(entry.node, dialect, variables);
-    let server = read_entry(entry, switch, &context).map_err(|error| context.root_cause(error));
+    let server = read_entry(entry, switches, &context).map_err(|error| context.root_cause(error));
     let server = server.map(|server| Some(context.with_secrets(server?).named(&entry.name)));
     (server, context.into_warnings())
 }
 
+/// Expands the references in a text from outside any entry. If that fails, it stays as written.
+pub(super) fn expand(text: &str, dialect: Dialect, variables: &Variables<'_>) -> String {
+    let context = EntryContext::new(variables.file, Some(dialect), variables);
+    context.expand(text, StringRole::Other, 0).unwrap_or_else(|_| text.to_owned())
+}
+
 fn read_entry<'a>(
     entry: &RawEntry<'a>,
-    switch: Option<&Switch>,
+    switches: &Switches,
     context: &'a EntryContext<'a>,
 ) -> Result<Option<Server>> {
     if !entry.node.is_map() {
@@ -83,11 +87,20 @@ fn read_entry<'a>(
     }
     let mut section = Section::new(context, "", entry.node);
     let (enabled, disabled) = (section.take_flag("enabled")?, section.take_flag("disabled")?);
-    let enabled = switch.is_none() && enabled != Some(false) && disabled != Some(true);
-    if let Some(source) = switch.and_then(|switch| switch.source.as_ref()) {
+    let server = read_server(section, entry.offset).map(|mut server| {
+        let plugin = context.variables.claude_code.and_then(|it| it.plugin.as_ref());
+        server.settings.tool_rules = switches.restrictions.for_server(&entry.name, plugin);
+        server
+    });
+    let switch = switches.against(&entry.name);
+    let by_rule = || switches.server_rules.against(&entry.name, server.as_ref().ok()?);
+    let source = switch.and_then(|switch| switch.source.as_deref()).or_else(by_rule);
+    if let Some(source) = source {
         context.warn(entry.offset, format!("disabled: {source} switches it off"));
     }
-    match read_server(section, entry.offset) {
+    let is_switched_off = switch.is_some() || source.is_some();
+    let enabled = !is_switched_off && enabled != Some(false) && disabled != Some(true);
+    match server {
         Ok(server) if enabled => {
             context.warn_of_unset_variables();
             Ok(Some(server))

@@ -160,7 +160,7 @@ impl<'a> Section<'a> {
 }
 
 /// False for a blank, and for the defaults that hosts write out, which need nothing from us.
-fn asks_for_something(Setting { node, .. }: &&Setting) -> bool {
+pub(super) fn asks_for_something(Setting { node, .. }: &&Setting) -> bool {
     !node.is_empty() && !matches!(node.scalar(), Some("false" | "dynamic_discovery" | "local"))
 }
 

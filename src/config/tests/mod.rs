@@ -59,9 +59,10 @@ fn messages(config: &Config) -> Vec<&str> {
     config.warnings().iter().map(|warning| warning.message()).collect()
 }
 
-/// Leaves out the secrets and Claude Code's directories, which have tests of their own.
+/// Leaves out the secrets, the rules for tools and Claude Code's directories, which have tests of their own.
 fn settings(server: &Server) -> Settings {
     let mut settings = Settings { secrets: Vec::new(), ..server.settings.clone() };
+    settings.tool_rules.clear();
     settings.stdio.claude_directories.clear();
     settings
 }

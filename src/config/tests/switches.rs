@@ -30,6 +30,10 @@ impl Machine {
     fn load(&self, path: &str) -> Config {
         let run = json!({ "command": "run", "trust": false });
         let servers = json!({ "E": run, "a": run, "b": run, "c": run, "d": run });
+        self.load_servers(path, servers)
+    }
+
+    fn load_servers(&self, path: &str, servers: Value) -> Config {
         self.write(path, &json!({ "mcpServers": servers }).to_string());
         let home = self.home.clone();
         let host = Host::default().default_cwd(home.join("project")).variables(move |name| {
@@ -96,14 +100,138 @@ fn a_plugins_servers_are_switched_off_by_their_scoped_names_or_with_the_plugin()
 }
 
 #[test]
-fn a_policy_or_a_settings_file_that_cannot_be_applied_is_never_passed_over() {
-    let policy = json!({ "allowedMcpServers": [], "deniedMcpServers": [{ "serverUrl": "*" }] });
-    let machine = Machine::with([(".claude/settings.json", policy)]);
+fn a_settings_file_that_cannot_be_read_is_never_passed_over() {
+    let machine = Machine::with([]);
     machine.write("project/.claude/settings.json", r#"{"disabledMcpjsonServers": ["a""#);
     let config = machine.load("project/.mcp.json");
     assert_eq!(enabled(&config), "Eabcd");
-    let starts: Vec<_> = messages(&config).iter().map(|said| &said[..19]).collect();
-    assert_eq!(starts, ["cannot tell whether", "`allowedMcpServers`", "of `deniedMcpServer"]);
+    assert!(matches!(messages(&config)[..], [said] if said.starts_with("cannot tell whether")));
+}
+
+/// Which of two local and three remote servers these settings of Claude Code leave on.
+fn allowed_by<const N: usize>(files: [(&str, Value); N]) -> String {
+    let servers = json!({
+        "a": { "command": "npx", "args": ["-y", "notes"] },
+        "b": { "command": "${COPILOT_HOME}/run" },
+        "c": { "url": "https://MCP.example.com./api" },
+        "d": { "url": "https://other.test/.example.com/" },
+        "e": { "url": "http://localhost:8080/mcp" },
+    });
+    enabled(&Machine::with(files).load_servers("project/.mcp.json", servers))
+}
+
+#[test]
+fn claude_codes_rules_deny_a_server_by_its_whole_command_or_by_its_url() {
+    for (rule, left) in [
+        (json!({ "serverCommand": ["npx", "-y", "notes"] }), "bcde"),
+        (json!({ "serverCommand": ["npx", "notes"] }), "abcde"),
+        (json!({ "serverCommand": ["${COPILOT_HOME}/run"] }), "acde"),
+        (json!({ "serverUrl": "https://*.example.com/*" }), "abde"),
+        (json!({ "serverUrl": "*://mcp.Example.com" }), "abde"),
+        (json!({ "serverUrl": "https://mcp.example.com/API" }), "abcde"),
+        (json!({ "serverUrl": "http://localhost:*/**" }), "abcd"),
+        (json!({ "serverUrl": "*" }), "ab"),
+    ] {
+        let settings = json!({ "deniedMcpServers": [rule] });
+        assert_eq!(allowed_by([(".claude/settings.json", settings)]), left, "{rule}");
+    }
+}
+
+#[test]
+fn a_name_allows_a_server_only_if_no_rule_is_about_its_transport() {
+    let (a, c) = (json!({ "serverName": "a" }), json!({ "serverName": "c" }));
+    for (rules, left) in [
+        (json!([]), ""),
+        (json!([a, c]), "ac"),
+        (json!([a, c, { "serverCommand": ["${COPILOT_HOME}/run"] }]), "bc"),
+        (json!([a, c, { "serverUrl": "http://localhost:*" }]), "ae"),
+    ] {
+        let settings = json!({ "allowedMcpServers": rules });
+        assert_eq!(allowed_by([(".claude/settings.json", settings)]), left, "{rules}");
+    }
+}
+
+#[test]
+fn the_lists_of_allowed_servers_merge_unless_an_administrator_forbids_it() {
+    for (is_locked, left) in [(false, "ab"), (true, "a")] {
+        let managed = json!({
+            "allowManagedMcpServersOnly": is_locked,
+            "allowedMcpServers": [{ "serverName": "a" }, { "serverName": "c" }],
+        });
+        let own = json!({
+            "allowedMcpServers": [{ "serverName": "b" }],
+            "deniedMcpServers": [{ "serverUrl": "https://*" }],
+        });
+        let files = [(".claude/remote-settings.json", managed), (".claude/settings.json", own)];
+        assert_eq!(allowed_by(files), left);
+    }
+}
+
+/// Those of two tools on the servers `a` and `b` that the rules from outside the entries deny.
+fn denied(config: &Config) -> String {
+    let servers = config.entries().iter().filter(|entry| ["a", "b"].contains(&entry.name()));
+    let tools = servers.flat_map(|entry| {
+        let rules = &entry.server().unwrap().settings.tool_rules;
+        let tools = ["read", "erase.all"].into_iter();
+        let tools = tools.filter(|tool| rules.iter().any(|rules| rules.deny(tool)));
+        tools.map(|tool| format!("{}/{tool}", entry.name()))
+    });
+    Vec::from_iter(tools).join(" ")
+}
+
+const EVERY_TOOL: &str = "a/read a/erase.all b/read b/erase.all";
+
+#[test]
+fn claude_codes_settings_deny_tools() {
+    for (rule, expected) in [
+        ("mcp__a__erase_all", "a/erase.all"),
+        ("mcp__a", "a/read a/erase.all"),
+        ("mcp__b__*", "b/read b/erase.all"),
+        ("mcp__*", EVERY_TOOL),
+        ("mcp__a__erase", ""),
+        ("read", ""),
+        ("Bash(*)", ""),
+    ] {
+        let settings = json!({ "permissions": { "deny": [rule] } });
+        let machine = Machine::with([("project/.claude/settings.local.json", settings)]);
+        assert_eq!(denied(&machine.load("project/.mcp.json")), expected, "{rule}");
+        assert_eq!(denied(&machine.load("project/mcp.json")), "");
+    }
+}
+
+#[test]
+fn geminis_settings_exclude_tools_with_or_without_their_server() {
+    for (rule, expected) in [
+        ("mcp_a_erase.all", "a/erase.all"),
+        ("b__read", "b/read"),
+        ("read", "a/read b/read"),
+        ("mcp_b_*", "b/read b/erase.all"),
+        ("run_shell_command(rm)", ""),
+    ] {
+        let settings = json!({ "tools": { "exclude": [rule] } });
+        let machine = Machine::with([(".gemini/settings.json", settings)]);
+        assert_eq!(denied(&machine.load("project/.gemini/settings.json")), expected, "{rule}");
+    }
+}
+
+#[test]
+fn the_last_of_opencodes_permissions_that_matches_decides() {
+    for (settings, expected) in [
+        (r#""tools": {"bash": false, "a_erase_all": false}"#, "a/erase.all"),
+        (r#""permission": {"*": "deny", "?_read": "allow"}"#, "a/erase.all b/erase.all"),
+        (r#""permission": {"a_read": "allow", "a*": "deny"}"#, "a/read a/erase.all"),
+        (r#""permission": {"b_read": true}, "tools": {"b_**": false}"#, "b/erase.all"),
+        (r#""permission": {"a_read": {"*": "deny"}, "bash": {"rm *": "deny"}}"#, "a/read"),
+        (r#""permission": "deny""#, EVERY_TOOL),
+    ] {
+        let servers = r#""mcp": {"a": {"command": ["run"]}, "b": {"command": ["run"]}}"#;
+        let config = loader().parse(&format!("{{{settings}, {servers}}}")).unwrap();
+        assert_eq!(
+            (denied(&config).as_str(), config.warnings()),
+            (expected, &[][..]),
+            "{settings}"
+        );
+    }
 }
 
 #[test]

@@ -28,9 +28,8 @@ const MAX_INCLUDED_FILE_BYTES: u64 = 1024 * 1024;
 
 /// Where the values of one file's references come from.
 pub(super) struct Variables<'a> {
-    host: &'a HostEnv,
+    pub(super) host: &'a HostEnv,
     dotenv: Dotenv,
-    #[cfg_attr(not(feature = "oauth"), allow(dead_code))]
     pub(super) file: &'a Node,
     pub(super) workspace: &'a Workspace,
     /// `None` in any other host's file.

@@ -2,12 +2,11 @@
 //!
 //! A changed command would lose the permission that such a rule gives, or slip past its ban.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::config::Dialect;
 use crate::config::document::{Format, Node};
-use crate::config::switches::{CLAUDE_SYSTEM_DIR, by_system, claude_settings, read_settings};
-use crate::config::{Dialect, claude_code};
+use crate::config::switches::{by_system, claude_managed_settings, claude_settings, read_settings};
 use crate::util::{host_env::HostEnv, printable::printable};
 
 const CODEX_REQUIREMENTS: &str = by_system(
@@ -30,13 +29,7 @@ impl CommandRules {
             Some(Dialect::Codex) => vec![CODEX_REQUIREMENTS.into()],
             Some(Dialect::Copilot | Dialect::VsCode) => vec![COPILOT_SETTINGS.into()],
             Some(Dialect::ClaudeCode) => {
-                let mut paths = claude_settings(project, host);
-                // Claude Code's copy of the settings that the organisation's server delivers.
-                paths.extend(claude_code::user_dir(host).map(|it| it.join("remote-settings.json")));
-                let parts = fs::read_dir(Path::new(CLAUDE_SYSTEM_DIR).join("managed-settings.d"));
-                let parts = parts.into_iter().flatten().flatten().map(|part| part.path());
-                paths.extend(parts.filter(|part| part.extension().is_some_and(|it| it == "json")));
-                paths
+                [claude_settings(project, host), claude_managed_settings(host)].concat()
             }
             _ => Vec::new(),
         };

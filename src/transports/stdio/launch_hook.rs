@@ -106,5 +106,14 @@ pub(super) async fn run(
             Failure::new(kind, context.secrets.scrub(&format!("{what}: {error}")))
         })?;
     }
-    Ok(launch.plan)
+    match &context.settings.stdio.needs_wrapper {
+        Some(key) if !launch.plan.is_wrapped => Err(Failure::new(
+            FailureKind::InvalidSettings,
+            format!(
+                "`{key}` asks for a sandbox or another machine, which this host does not provide; \
+                 remove the key to run the server here without a sandbox"
+            ),
+        )),
+        _ => Ok(launch.plan),
+    }
 }

@@ -90,17 +90,17 @@ fn yaml_that_is_shared_or_has_several_lines_is_left_and_holds_up_no_other_entry(
 
 #[test]
 fn an_entry_that_a_rule_names_by_its_command_is_left() {
-    for list in ["allowedMcpServers", "deniedMcpServers"] {
-        let file = with_entry(".mcp.json", json!({ "command": "x", "args": ["a"] }));
-        let name = |command: Value| {
-            let rules = json!({ list: [{ "serverCommand": command }] });
-            save(&file.home, ".claude/settings.json", rules.to_string());
-        };
-        name(json!(["x", "a"]));
-        assert_left(&file, Direction::Wrap, "names it by its command");
-        name(json!(["x", "b"]));
-        assert_eq!(file.edit(&editor(Direction::Wrap)), [Outcome::Wrapped]);
-    }
+    let file = with_entry(".mcp.json", json!({ "command": "x", "args": ["a"] }));
+    let name = |list: &str, command: Value| {
+        let rules = json!({ list: [{ "serverCommand": command }] });
+        save(&file.home, ".claude/settings.json", rules.to_string());
+    };
+    name("allowedMcpServers", json!(["x", "a"]));
+    assert_left(&file, Direction::Wrap, "names it by its command");
+    name("deniedMcpServers", json!(["x", "a"]));
+    assert_left(&file, Direction::Wrap, "disabled");
+    name("deniedMcpServers", json!(["x", "b"]));
+    assert_eq!(file.edit(&editor(Direction::Wrap)), [Outcome::Wrapped]);
 }
 
 #[test]

@@ -1,0 +1,56 @@
+//! Another host's rules for tools, which name a tool together with its server.
+
+use std::sync::Arc;
+
+use glob::Pattern;
+use serde::{Serialize, Serializer};
+
+/// One list of rules, as it applies to one server.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct ToolRules {
+    /// What that host puts before the name of one of this server's tools, in each of its spellings.
+    prefixes: Vec<String>,
+    /// The last rule that matches decides. All of a file's servers share the list.
+    rules: Arc<[ToolRule]>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ToolRule {
+    pattern: Pattern,
+    pub denies: bool,
+}
+
+impl ToolRule {
+    /// `pattern` may have the wildcards `*` and `?`.
+    pub fn new(pattern: &str, denies: bool) -> Option<Self> {
+        let mut glob: Vec<char> =
+            pattern.chars().map(|it| if "*?".contains(it) { it } else { sanitised(it) }).collect();
+        glob.dedup_by(|one, other| *one == '*' && *other == '*');
+        Some(Self { pattern: Pattern::new(&String::from_iter(glob)).ok()?, denies })
+    }
+}
+
+/// For the key of a cache.
+impl Serialize for ToolRule {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.pattern.as_str(), self.denies).serialize(serializer)
+    }
+}
+
+impl ToolRules {
+    pub fn new(prefixes: Vec<String>, rules: Arc<[ToolRule]>) -> Self {
+        Self { prefixes, rules }
+    }
+
+    pub fn deny(&self, tool: &str) -> bool {
+        self.prefixes.iter().any(|prefix| {
+            let name: String = prefix.chars().chain(tool.chars()).map(sanitised).collect();
+            self.rules.iter().rfind(|rule| rule.pattern.matches(&name)).is_some_and(|it| it.denies)
+        })
+    }
+}
+
+/// Hosts replace the characters that a model's API refuses in a tool's name.
+fn sanitised(character: char) -> char {
+    if character.is_ascii_alphanumeric() || character == '-' { character } else { '_' }
+}
