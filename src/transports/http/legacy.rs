@@ -48,7 +48,8 @@ impl Legacy {
         let reading = {
             let (link, end) = (link.clone(), end.clone());
             async move {
-                let failure = deliver_all(&link, events).await;
+                let failure = link.deliver_all(&mut events, &mut false).await;
+                drop(events);
                 link.attempt.inbox.lost(failure.clone());
                 let _ = end.set(failure);
             }
@@ -182,23 +183,4 @@ async fn await_endpoint(link: &Link, url: &Url, events: &mut EventStream) -> Res
         return Err(failure(FailureKind::ForeignEndpoint, &what));
     }
     Ok(endpoint)
-}
-
-/// Resolves with the reason for the stream's end.
-async fn deliver_all(link: &Link, mut events: EventStream) -> Failure {
-    let inbox = &link.attempt.inbox;
-    loop {
-        match link::unless_silent(&mut events).await {
-            Ok(Some(Ok(Event::Message(message)))) => _ = inbox.deliver(message.as_bytes()),
-            Ok(Some(Ok(Event::Endpoint(_)))) => {}
-            Ok(Some(Ok(Event::Oversized(outline)))) => inbox.0.oversized(outline),
-            Ok(Some(Err(error))) => return link.unreadable(&link.url, error),
-            Ok(None) => {
-                let message = format!("the event stream from {} has ended", link.url);
-                return link.shared.failure(FailureKind::Closed, &message);
-            }
-            Err(link::Silence) if inbox.0.is_awaited() => {}
-            Err(link::Silence) => return link.silence(),
-        }
-    }
 }

@@ -22,9 +22,7 @@ use crate::{
     settings::Identity,
     transports::{
         Attempt, MessageKind, Outgoing, Ticket,
-        net::{
-            self, Client, DeliveryTracker, Event, EventStream, Redirects, Request, Response, Url,
-        },
+        net::{self, Client, Event, EventStream, Redirects, Request, Response, Url},
     },
     util::clock::timeout,
 };
@@ -179,6 +177,27 @@ impl Link {
         self.shared.failure(FailureKind::Timeout, &message)
     }
 
+    /// Delivers the messages of a stream that belongs to no one request, and gives the reason for its
+    /// end. `has_delivered` is set if it brought a message.
+    pub async fn deliver_all(&self, events: &mut EventStream, has_delivered: &mut bool) -> Failure {
+        let inbox = &self.attempt.inbox;
+        loop {
+            match unless_silent(events).await {
+                Ok(Some(Ok(Event::Message(it)))) => *has_delivered |= inbox.deliver(it.as_bytes()),
+                Ok(Some(Ok(Event::Endpoint(_)))) => {}
+                Ok(Some(Ok(Event::Oversized(outline)))) => inbox.0.oversized(outline),
+                Ok(Some(Err(error))) => return self.unreadable(&self.url, error),
+                Ok(None) => {
+                    let message = format!("the event stream from {} has ended", self.url);
+                    return self.shared.failure(FailureKind::Closed, &message);
+                }
+                // A call can be waiting for what the server asks or answers here.
+                Err(Silence) if inbox.0.is_awaited() => {}
+                Err(Silence) => return self.silence(),
+            }
+        }
+    }
+
     /// Retires the session if `failure` would meet every other request too.
     pub fn retire_if_fatal(&self, failure: &Failure) {
         if ends_session(failure, true) && self.retired_by.set(failure.clone()).is_ok() {
@@ -236,15 +255,5 @@ impl Background {
 impl Drop for Background {
     fn drop(&mut self) {
         self.0.abort();
-    }
-}
-
-impl DeliveryTracker for Ticket {
-    fn claim(&self) -> bool {
-        Ticket::claim(self)
-    }
-
-    fn release(&self) {
-        Ticket::release(self);
     }
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     policy::{Backoff, Failure, FailureKind, delivery::is_failure_to_connect},
-    transports::net::{Event, EventStream, Request, Response},
+    transports::net::{EventStream, Request, Response},
 };
 
 /// Short, because a server may drop its own messages while the stream is closed.
@@ -43,7 +43,10 @@ pub(super) async fn listen(link: Arc<Link>, headers: Arc<HeaderMap>, answered: w
                     _ => events.insert(EventStream::shared(response.body, link.message_limit())),
                 };
                 may_resume = true;
-                if deliver_all(&link, events).await {
+                let mut has_delivered = false;
+                link.deliver_all(events, &mut has_delivered).await;
+                events.close();
+                if has_delivered {
                     backoff = Backoff::new(FIRST_WAIT, LONGEST_WAIT);
                 }
             }
@@ -99,25 +102,6 @@ async fn open(
 
 fn is_stream(response: &Response) -> bool {
     response.status.is_success() && Content::of(response) == Content::Events
-}
-
-/// Reads one response to its end, and closes it. True if it brought a message.
-async fn deliver_all(link: &Link, events: &mut EventStream) -> bool {
-    let mut has_delivered = false;
-    loop {
-        match link::unless_silent(events).await {
-            Ok(Some(Ok(Event::Message(message)))) => {
-                has_delivered |= link.attempt.inbox.deliver(message.as_bytes());
-            }
-            Ok(Some(Ok(Event::Endpoint(_)))) => {}
-            Ok(Some(Ok(Event::Oversized(outline)))) => link.attempt.inbox.0.oversized(outline),
-            // A call can be waiting for what the server asks or answers here.
-            Err(link::Silence) if link.attempt.inbox.0.is_awaited() => {}
-            Ok(None | Some(Err(_))) | Err(link::Silence) => break,
-        }
-    }
-    events.close();
-    has_delivered
 }
 
 /// A server that refuses a stream which it once gave has often been restarted. Finding that out now

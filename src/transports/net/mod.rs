@@ -29,7 +29,7 @@ pub(crate) use self::pool::give_up_idle_after;
 #[cfg(fuzzing)]
 pub(crate) use self::proxy::NoProxy;
 pub(crate) use self::proxy::Proxy;
-pub(crate) use self::request::{DeliveryTracker, Redirects, Request};
+pub(crate) use self::request::{Redirects, Request};
 pub(crate) use self::response::Response;
 pub(crate) use self::sse::{Event, EventDecoder, EventStream};
 pub(crate) use self::url::Url;

@@ -9,15 +9,7 @@ use http::{
 };
 
 use super::{Error, ErrorKind, Url};
-use crate::policy::delivery::Written;
-
-/// Tracks whether a request may have reached a server, for a caller that may drop it at any moment.
-pub(crate) trait DeliveryTracker: Sync {
-    /// The first byte is about to leave. False cancels the request.
-    fn claim(&self) -> bool;
-    /// No server has acted on the request after all: it was not written, or was refused with a 4xx.
-    fn release(&self);
-}
+use crate::{policy::delivery::Written, transports::Ticket};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Redirects {
@@ -42,7 +34,8 @@ pub(crate) struct Request<'a> {
     pub(super) repeatable: bool,
     /// A server has taken the `POST`, and this is the `GET` that it redirected to.
     pub(super) became_get: bool,
-    tracker: Option<&'a dyn DeliveryTracker>,
+    /// Tells a caller, who may drop the request at any moment, whether a server can have seen it.
+    ticket: Option<&'a Ticket>,
 }
 
 impl<'a> Request<'a> {
@@ -56,7 +49,7 @@ impl<'a> Request<'a> {
             body: Bytes::new(),
             redirects: Redirects::Strict,
             became_get: false,
-            tracker: None,
+            ticket: None,
         }
     }
 
@@ -129,8 +122,8 @@ impl<'a> Request<'a> {
         self
     }
 
-    pub(crate) fn tracked_by(mut self, tracker: &'a dyn DeliveryTracker) -> Self {
-        self.tracker = Some(tracker);
+    pub(crate) fn tracked_by(mut self, ticket: &'a Ticket) -> Self {
+        self.ticket = Some(ticket);
         self
     }
 
@@ -145,7 +138,7 @@ impl<'a> Request<'a> {
     }
 
     pub(super) fn claim(&self) -> Result<(), Error> {
-        if self.tracker.is_none_or(DeliveryTracker::claim) {
+        if self.ticket.is_none_or(Ticket::claim) {
             return Ok(());
         }
         Err(Error::new(ErrorKind::Cancelled, "the request was withdrawn before it was sent"))
@@ -154,9 +147,9 @@ impl<'a> Request<'a> {
     /// Gives the claim back if the request has not run. Otherwise the claim is final, whatever
     /// becomes of a redirect or a retry.
     pub(super) fn settle_claim(&mut self, written: Written<'_>) {
-        match self.tracker {
-            Some(tracker) if written.is_not_run() => tracker.release(),
-            _ => self.tracker = None,
+        match self.ticket {
+            Some(ticket) if written.is_not_run() => ticket.release(),
+            _ => self.ticket = None,
         }
     }
 }
