@@ -158,6 +158,9 @@ impl Loader {
         );
 
         let mut switches = Switches::of_config(file, &workspace.path);
+        if list.dialect == Some(Dialect::Opencode) {
+            switches.restrictions.read_opencode(file);
+        }
         // A file that only borrows a host's keys is not subject to that host's settings.
         let owner = path.and_then(Dialect::of_path).filter(|owner| list.dialect == Some(*owner));
         match (owner, path, &claude) {

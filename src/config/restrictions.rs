@@ -33,6 +33,10 @@ impl Restrictions {
         self.add(Naming::ClaudeCode, claudes);
         let geminis = denied(&["tools", "exclude"]).chain(denied(&["excludeTools"]));
         self.add(Naming::Gemini, geminis.map(deny));
+    }
+
+    /// For opencode's own files alone: other hosts keep their built-in tools under `tools`.
+    pub(super) fn read_opencode(&mut self, file: &Node) {
         let for_all =
             file.get("permission").filter(|it| it.scalar() == Some("deny")).and(deny("*"));
         let each = opencode_permissions(file).map(|it| opencode_rule(&it.key, &it.node));

@@ -235,6 +235,12 @@ fn the_last_of_opencodes_permissions_that_matches_decides() {
 }
 
 #[test]
+fn a_built_in_tool_that_another_host_turns_off_is_no_servers_tool() {
+    let config = loader().parse("[tools]\na_read = false\n[mcp_servers.a]\ncommand = 'run'");
+    assert_eq!(denied(&config.unwrap()), "");
+}
+
+#[test]
 fn geminis_files_switch_servers_off_in_its_own_files_alone() {
     let enablement = json!({ "e": { "enabled": false }, "b": { "enabled": true } });
     let machine = Machine::with([
