@@ -111,12 +111,12 @@ impl Follower {
 
     /// What a handle calls the server.
     fn owner(&self) -> String {
-        let server = self.route().endpoint().server();
+        let server = self.route().server();
         server.latest_identity().map_or_else(|| server.name().to_owned(), |it| it.to_string())
     }
 
     fn address(&self) -> Option<String> {
-        self.route().endpoint().server().settings().address().map(|it| it.to_string())
+        self.route().server().settings().address().map(|it| it.to_string())
     }
 }
 
@@ -253,7 +253,7 @@ impl Task {
 impl fmt::Debug for Task {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Task")
-            .field("server", &self.follower.route().endpoint().server().name())
+            .field("server", &self.follower.route().server().name())
             .field("handle", &self.handle)
             .finish_non_exhaustive()
     }
