@@ -101,7 +101,12 @@ impl Request {
         if let Some(dispatched) = self.answer_at_rest(upstream).await {
             return Some(dispatched);
         }
-        match forward(target, self, View::Transparent).await? {
+        let _in_use = self.listens_for_resources().then(|| upstream.keep_running());
+        let dispatched = forward(target, self, View::Transparent).await?;
+        if method == Method::SUBSCRIBE.name || method == Method::UNSUBSCRIBE.name {
+            upstream.note_subscription(&self.message.string_param(&["uri"]).unwrap_or_default());
+        }
+        match dispatched {
             Err(_) if is_ping => Some(Ok(Some(empty()))),
             dispatched => Some(dispatched),
         }

@@ -10,6 +10,7 @@ use serde_json::Value;
 use tokio::{
     runtime::Handle,
     sync::{Semaphore, oneshot, watch},
+    task::JoinSet,
     time::{Instant, timeout},
 };
 use tracing::{debug, warn};
@@ -24,6 +25,7 @@ use super::{
     outbox::SESSION_STREAM,
     peer::{Peer, PeerId},
     profile::{Profile, declared_to_servers},
+    resting::InUse,
     routing::{Audience, Users, View, audience, changed_list},
     translate::{failure, refusal, without_output},
     upstreams::{Common, Group, Owner},
@@ -67,6 +69,9 @@ pub(super) struct Upstream {
     pub me: Weak<Self>,
     /// Keeps the server's `resources/subscribe` and `resources/unsubscribe` in order.
     pub subscribing: Turns,
+    pub in_use: Lock<Weak<JoinSet<()>>>,
+    /// By their URIs. Those of a host that has no transparent relay are with its listener.
+    pub passed_subscriptions: Lock<HashMap<String, InUse>>,
     pub usage: Lock<Usage>,
     owner: Option<PeerId>,
 }
@@ -122,6 +127,8 @@ impl Upstream {
             info: watch::Sender::new(None),
             me: me.clone(),
             subscribing: Turns::default(),
+            in_use: Lock::default(),
+            passed_subscriptions: Lock::default(),
             usage: Lock::new(usage),
             owner,
         })

@@ -8,7 +8,7 @@ use std::{
 use mcp_tether::{
     Config, Server,
     gateway::Gateway,
-    testkit::{Mock, Script},
+    testkit::{Era, Mock, Script},
 };
 use serde_json::json;
 use tokio::time::sleep;
@@ -148,4 +148,41 @@ async fn an_idle_server_declares_list_changes_and_is_woken_for_a_list_that_it_ha
     mock.play(Script::new().notify("notifications/prompts/list_changed", json!({}))).await;
     sleep(Duration::from_secs(60)).await;
     assert_eq!((mock.live_sessions(), host.names("prompts").await), (0, vec!["new".into()]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_is_not_idle_while_a_host_is_subscribed_to_one_of_its_resources() {
+    let eras =
+        [(HANDSHAKE, Era::Handshake), (STATELESS, Era::Stateless), (HANDSHAKE, Era::Stateless)];
+    for (isolate, (revision, era)) in
+        [true, false].into_iter().flat_map(|it| eras.map(|era| (it, era)))
+    {
+        let (mock, case) = (Mock::new().era(era), format!("{isolate} {revision} {era:?}"));
+        let gateway =
+            alone(mock.server(), options().isolate(isolate).idle_timeout(Duration::from_secs(5)));
+        let mut host = PlainHost::greet(&gateway, revision).await;
+        let resource = json!({ "uri": "test://greeting" });
+        let mut listen = None;
+        if revision == STATELESS {
+            let wanted =
+                json!({ "notifications": { "resourceSubscriptions": ["test://greeting"] } });
+            listen = Some(host.begin("subscriptions/listen", wanted).await);
+        } else {
+            host.ask("resources/subscribe", resource.clone()).await;
+        }
+        sleep(Duration::from_secs(600)).await;
+        assert_eq!((mock.sessions(), mock.live_sessions()), (1, 1), "{case}");
+        assert_eq!(gateway.members()[0].0.snapshot().calls().total(), 0, "{case}");
+        mock.play(Script::new().notify("notifications/resources/updated", resource.clone())).await;
+        host.heard("notifications/resources/updated").await;
+
+        if let Some(id) = listen {
+            let params = json!({ "requestId": id });
+            host.send(json!({ "method": "notifications/cancelled", "params": params })).await;
+        } else {
+            host.ask("resources/unsubscribe", resource).await;
+        }
+        sleep(Duration::from_secs(6)).await;
+        assert_eq!(mock.live_sessions(), 0, "{case}");
+    }
 }
