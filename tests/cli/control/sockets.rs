@@ -80,6 +80,8 @@ async fn a_frozen_serve_is_named_holds_up_no_other_and_obeys_no_old_request() {
         restarted.stderr.contains(&warning) && restarted.stdout.contains("back"),
         "{restarted:?}"
     );
+    assert_eq!(restarted.status, 1, "one of the two has not restarted");
+    assert!(restarted.stderr.contains("may have another `s`"), "{restarted:?}");
     frozen.serve.signal(Signal::CONT);
     assert_eq!(status(&home).await.len(), 2);
     assert_eq!(frozen.pid().await, pid);

@@ -49,6 +49,12 @@ pub async fn restart(server: &str, now: bool, printer: Printer) -> Result<(), Ex
         output::error(&format!("{} is not back: {failure}", named(row)));
         outcome = Err(Exit::REPORTED);
     }
+    // A script must not go on as if every server ran the new code.
+    if !serves.unheard.is_empty() {
+        return Err(Exit::failed(format!(
+            "a `serve` that is left out may have another `{server}`, which may not have restarted"
+        )));
+    }
     outcome
 }
 
