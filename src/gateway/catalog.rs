@@ -13,7 +13,7 @@ use serde_json::{json, value::RawValue};
 use tracing::warn;
 
 use super::{
-    lists::Items,
+    lists::{Items, task_support},
     message::{Outcome, invalid},
     peer::Peer,
     profile::Profile,
@@ -60,7 +60,8 @@ impl Links {
     /// Notes the URI that was `read`, if any, and those in the `result` of a tool, a prompt or a read.
     pub fn note(
         &mut self,
-        (host, server): (&Profile, &Arc<str>),
+        host: &Profile,
+        server: &Arc<str>,
         read: Option<&str>,
         result: Option<&str>,
     ) {
@@ -337,7 +338,7 @@ impl Catalog<'_> {
 
 /// The gateway follows a task itself, so to the host every tool is a plain one.
 fn without_tasks(tool: &RawValue) -> Box<RawValue> {
-    match json::member_at(tool, &["execution", "taskSupport"]).and_then(json::parse) {
+    match task_support(tool) {
         Some("required" | "optional") => ObjectBuilder::from(tool, Some("execution")).finish(),
         _ => tool.to_owned(),
     }

@@ -15,7 +15,7 @@ use super::{
     message::{Outcome, empty, failed, invalid, malformed, unknown_method},
     outbox::Kind,
     profile::{read_log_level, unsupported_revision},
-    routing::{Route, View, route},
+    routing::{LIST_CAPABILITIES, Route, View, route},
     suspended::{self, Subject},
     translate::{declaring_list_changes, greeting, joined},
     upstream::Upstream,
@@ -271,7 +271,7 @@ impl Request {
     /// A listener for this `subscriptions/listen`, and the part of its filter that names lists.
     fn listen_for_lists(&self) -> (Arc<Listener>, Members) {
         let (mut lists, mut filter) = (Vec::new(), Members::default());
-        for list in ["tools", "prompts", "resources"] {
+        for list in LIST_CAPABILITIES {
             let key = format!("{list}ListChanged");
             if self.message.param(&["notifications", &key]) == Some("true") {
                 lists.push(list);
@@ -295,11 +295,8 @@ impl Request {
             |uri| uris.extend((uris.len() < MAX_SUBSCRIPTIONS).then(|| uri.to_owned())),
         );
         let subscribed = uris.iter().map(|uri| async {
-            timeout(START_WAIT, subscribe(&listener, uri, catalog))
-                .await
-                .ok()?
-                .ok()
-                .map(|()| uri.clone())
+            timeout(START_WAIT, subscribe(&listener, uri, catalog)).await.ok()?.ok()?;
+            Some(uri.clone())
         });
         let watched = Vec::from_iter(join_all(subscribed).await.into_iter().flatten());
         if !watched.is_empty() {

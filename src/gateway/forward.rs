@@ -13,7 +13,7 @@ use super::{
     origin::Origin,
     routing::{Route, View, list_of, route},
     suspended::{Running, not_held},
-    translate::{after_url_elicitations, as_input_required, url_elicitations},
+    translate::{after_url_elicitations, as_input_required, failure, url_elicitations},
     upstream::Upstream,
     upstreams::Target,
     waiter::Waiter,
@@ -39,6 +39,7 @@ struct Call {
     origin: Arc<Origin>,
     message: Arc<RawMessage>,
     view: View,
+    has_data: bool,
     /// The JSON of a page's URI as the server has it, and as the host has.
     page: Option<[Box<RawValue>; 2]>,
 }
@@ -58,17 +59,19 @@ pub(super) async fn forward(
     view: View,
 ) -> Option<Dispatched> {
     let (waiter, upstream) = (request.waiter.clone(), &target.upstream);
-    let own = request.message.subject().filter(|_| view == View::Joined).and_then(|it| {
-        let own = own_page(&it).filter(|_| *waiter.method == *Method::READ_RESOURCE.name)?.0;
-        Some((own.to_owned(), [json::raw(&own), json::raw(&it)]))
-    });
-    let page = own.map(|(own, page)| {
-        Arc::make_mut(&mut request.message).set_subject(&own);
-        page
-    });
+    let is_joined_read = view == View::Joined && *waiter.method == *Method::READ_RESOURCE.name;
+    let mut page = None;
+    if is_joined_read
+        && let Some(uri) = request.message.subject().map(Cow::into_owned)
+        && let Some((own, _)) = own_page(&uri)
+    {
+        page = Some([json::raw(&own), json::raw(&uri)]);
+        Arc::make_mut(&mut request.message).set_subject(own);
+    }
     let peer = waiter.peer.clone();
     let (origin, message) = (Origin::new(waiter.clone()), request.message.clone());
-    let call = Arc::new(Call { target: target.clone(), waiter, origin, message, view, page });
+    let (target, has_data) = (target.clone(), has_data(request));
+    let call = Arc::new(Call { target, waiter, origin, message, view, has_data, page });
     if let Some((list, items)) =
         call.first_page().and_then(|it| Some((it, upstream.known_while_down(it)?)))
     {
@@ -87,7 +90,7 @@ pub(super) async fn forward(
 impl Call {
     async fn run(self: Arc<Self>) -> Option<Dispatched> {
         let (upstream, waiter) = (&self.target.upstream, &self.waiter);
-        let sent = match upstream.open_call(&self.origin, &waiter.peer, self.has_data()) {
+        let sent = match upstream.open_call(&self.origin, &waiter.peer, self.has_data) {
             Ok(open) => {
                 let _slot = open.slots.acquire().await;
                 if let Some(level) =
@@ -135,14 +138,9 @@ impl Call {
         if tether.pass(&upstream.relay, &relayed, &options).await? {
             return Ok(Sent::Passed);
         }
-        let is_passed = matches!(
-            route(&self.waiter.method, profile.revision.is_stateless(), View::One),
-            Route::Pass
-        );
-        if self.view == View::Transparent
-            && !upstream.relay.is_transparent()
-            && (!is_passed || profile.revision.is_stateless())
-        {
+        let is_routed = profile.revision.is_stateless()
+            || !matches!(route(&self.waiter.method, false, View::One), Route::Pass);
+        if self.view == View::Transparent && !upstream.relay.is_transparent() && is_routed {
             return Ok(Sent::Elsewhere);
         }
         let follows_tasks = !upstream.relay.is_transparent();
@@ -217,26 +215,22 @@ impl Call {
         }
         match error.kind() {
             ErrorKind::UnknownTool => Err(invalid(error.to_string())),
-            _ => upstream.failure(peer, method, error),
+            _ => failure(method, Some(&upstream.name), &upstream.shown_to(peer, error)),
         }
     }
 
     /// Notes what a result, or the data of an error, tells of the server.
     fn observe(&self, outcome: Result<&str, Option<&RawValue>>) {
-        let (upstream, peer) = (&self.target.upstream, &self.waiter.peer);
-        match (outcome, list_of(&self.waiter.method)) {
-            (Ok(_), Some(_)) if self.has_data() => {}
+        let (upstream, Waiter { peer, profile, method, .. }) =
+            (&self.target.upstream, &*self.waiter);
+        match (outcome, list_of(method)) {
+            (Ok(_), Some(_)) if self.has_data => {}
             (Ok(page), Some(list)) => upstream.saw_page(list, self.first_page().is_some(), page),
             (Ok(result), None) if self.view == View::Joined => {
-                let read = self
-                    .message
-                    .subject()
-                    .filter(|_| *self.waiter.method == *Method::READ_RESOURCE.name);
-                peer.links.lock().note(
-                    (&self.waiter.profile, &upstream.name),
-                    read.as_deref(),
-                    Some(result).filter(|_| self.page.is_none()),
-                );
+                let read =
+                    self.message.subject().filter(|_| **method == *Method::READ_RESOURCE.name);
+                let result = Some(result).filter(|_| self.page.is_none());
+                peer.links.lock().note(profile, &upstream.name, read.as_deref(), result);
             }
             (Err(Some(data)), _) => {
                 let ids = url_elicitations(data)
@@ -255,21 +249,19 @@ impl Call {
     /// The list, if the request asks for the first page of one, and for nothing else.
     fn first_page(&self) -> Option<List> {
         list_of(&self.waiter.method)
-            .filter(|_| self.message.param(&["cursor"]).is_none() && !self.has_data())
+            .filter(|_| self.message.param(&["cursor"]).is_none() && !self.has_data)
     }
+}
 
-    /// False for a plain request for a list, from which a server learns nothing that it could pass on.
-    fn has_data(&self) -> bool {
-        let is_plain = |params: &str| {
-            let mut params = Members::of(Some(params));
-            let meta = params.take_object("_meta");
-            let is_usual =
-                |key: &str| key == "progressToken" || self.waiter.profile.is_own_key(key);
-            params.iter().all(|(key, _)| key == "cursor")
-                && meta.iter().all(|(key, _)| is_usual(key))
-        };
-        list_of(&self.waiter.method).is_none() || !self.message.params().is_none_or(is_plain)
-    }
+/// False for a plain request for a list, from which a server learns nothing that it could pass on.
+fn has_data(Request { waiter, message, .. }: &Request) -> bool {
+    let is_plain = |params: &str| {
+        let mut params = Members::of(Some(params));
+        let meta = params.take_object("_meta");
+        let is_usual = |key: &str| key == "progressToken" || waiter.profile.is_own_key(key);
+        params.iter().all(|(key, _)| key == "cursor") && meta.iter().all(|(key, _)| is_usual(key))
+    };
+    list_of(&waiter.method).is_none() || !message.params().is_none_or(is_plain)
 }
 
 /// A load balancer may have routed by these headers, so they must say what the body says.

@@ -117,8 +117,8 @@ impl Upstream {
     pub fn save_run(&self) {
         let Some(this) = self.me.upgrade().filter(|it| it.is_lazy()) else { return };
         if !std::mem::replace(&mut self.last_run.state.lock().is_save_due, true) {
-            let running = self.running.subscribe();
-            self.runtime.spawn(async move {
+            let running = self.common.running.subscribe();
+            self.common.runtime.spawn(async move {
                 _ = timeout(LONGEST_FLUSH, blocking(move || this.write_run())).await;
                 drop(running);
             });

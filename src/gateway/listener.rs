@@ -17,8 +17,7 @@ use super::{
     resting::InUse,
     upstream::Upstream,
     waiter::Waiter,
-    weak_list::push_weak,
-    weak_map::WeakMap,
+    weak::{WeakMap, push_weak},
 };
 use crate::{
     client::error::Error,
@@ -75,14 +74,8 @@ impl Listeners {
 
 impl Listener {
     pub fn new(peer: &Arc<Peer>, stream: Option<(Arc<Waiter>, Vec<&'static str>)>) -> Arc<Self> {
-        let (host, only) = (peer.id(), peer.only.clone());
-        Arc::new(Self {
-            turns: Turns::default(),
-            host,
-            only,
-            stream,
-            subscriptions: Lock::default(),
-        })
+        let (turns, subscriptions) = Default::default();
+        Arc::new(Self { turns, host: peer.id(), only: peer.only.clone(), stream, subscriptions })
     }
 
     pub fn check_room(&self, uri: &str) -> Result<(), RpcError> {
@@ -192,7 +185,7 @@ impl Drop for Subscription {
             return;
         }
         subscribers.remove(&uri);
-        self.upstream.runtime.spawn(async move {
+        self.upstream.common.runtime.spawn(async move {
             let _turn = upstream.subscribing.take(&uri).await;
             let is_wanted = upstream.usage.lock().subscribers.contains_key(&uri);
             let Some(tether) = upstream.tether().filter(|it| !is_wanted && it.is_subscribed(&uri))

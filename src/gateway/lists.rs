@@ -17,7 +17,10 @@ use tokio::{
 };
 use tracing::debug;
 
-use super::{routing::LISTS, upstream::Upstream};
+use super::{
+    routing::{LIST_CAPABILITIES, LISTS},
+    upstream::Upstream,
+};
 use crate::{
     client::{error::Error, session::ServerInfo},
     protocol::{List, Method, json},
@@ -49,15 +52,17 @@ pub(super) struct ToolTraits {
 }
 
 impl Lists {
+    fn of(&mut self, list: List) -> &mut Known {
+        self.0.entry(list.method.name).or_default()
+    }
+
     /// `None` if no host has listed the tools.
     pub fn traits(&mut self) -> Option<&ToolTraits> {
-        let Known { items, traits, .. } = self.0.get_mut(Method::LIST_TOOLS.name)?;
+        let Known { items, traits, .. } = self.of(List::TOOLS);
         let items = items.as_ref()?;
         traits.take_if(|it| !Arc::ptr_eq(&it.read_from, items));
         Some(traits.get_or_insert_with(|| {
-            let support =
-                |it| json::member_at(it, &["execution", "taskSupport"]).and_then(json::parse);
-            let required = items.iter().filter(|it| support(it) == Some("required"));
+            let required = items.iter().filter(|it| task_support(it) == Some("required"));
             ToolTraits {
                 read_from: items.clone(),
                 need_tasks: required.filter_map(|it| json::field(it, "name")).collect(),
@@ -65,6 +70,10 @@ impl Lists {
             }
         }))
     }
+}
+
+pub(super) fn task_support(tool: &RawValue) -> Option<&str> {
+    json::parse(json::member_at(tool, &["execution", "taskSupport"])?)
 }
 
 #[derive(Default)]
@@ -87,7 +96,7 @@ struct Fetch {
 
 impl Upstream {
     pub fn known(&self, list: List) -> Option<Items> {
-        self.lists.lock().0.get(list.method.name)?.items.clone()
+        self.lists.lock().of(list).items.clone()
     }
 
     pub fn whole(&self, list: List) -> Option<Items> {
@@ -95,16 +104,13 @@ impl Upstream {
     }
 
     pub fn set_list(&self, list: List, items: &Items) {
-        self.lists.lock().0.entry(list.method.name).or_default().items = Some(items.clone());
-    }
-
-    fn is_down(&self) -> bool {
-        matches!(self.state(), State::Degraded | State::Parked)
+        self.lists.lock().of(list).items = Some(items.clone());
     }
 
     /// The last list, if the server is down. It is then woken, and a change is announced.
     pub fn known_while_down(&self, list: List) -> Option<Items> {
-        self.known(list).filter(|_| self.is_down()).inspect(|_| _ = self.fetch(list, true))
+        let is_down = |_: &Items| matches!(self.state(), State::Degraded | State::Parked);
+        self.known(list).filter(is_down).inspect(|_| _ = self.fetch(list, true))
     }
 
     /// The server's list or, if that cannot be had, its last.
@@ -114,14 +120,9 @@ impl Upstream {
         }
         // The server may have lost a request that it has not answered by now.
         let is_overdue = |it: &mut Arc<Fetch>| it.began_at.elapsed() > FIRST_WAIT;
-        let overdue =
-            self.lists.lock().0.entry(list.method.name).or_default().fetch.take_if(is_overdue);
-        match self
-            .fetch(list, overdue.is_some_and(|it| it.is_news.load(Relaxed)))
-            .outcome
-            .wait()
-            .await
-        {
+        let overdue = self.lists.lock().of(list).fetch.take_if(is_overdue);
+        let fetch = self.fetch(list, overdue.is_some_and(|it| it.is_news.load(Relaxed)));
+        match fetch.outcome.wait().await {
             Err(error) if error.rpc().is_none() => self.known(list).ok_or_else(|| error.clone()),
             outcome => outcome.clone(),
         }
@@ -154,7 +155,7 @@ impl Upstream {
             Method::LIST_TOOLS => tether.tools().iter().map(|it| it.json().to_owned()).collect(),
             _ => Items::default(),
         };
-        lists.0.entry(list.method.name).or_default().items.get_or_insert_with(published).clone()
+        lists.of(list).items.get_or_insert_with(published).clone()
     }
 
     /// The list of a lazy or idle server, where that is known without starting it.
@@ -171,26 +172,22 @@ impl Upstream {
 
     fn fetch(&self, list: List, is_news: bool) -> Arc<Fetch> {
         let mut lists = self.lists.lock();
-        let fetch = lists.0.entry(list.method.name).or_default().fetch.get_or_insert_with(|| {
+        let fetch = lists.of(list).fetch.get_or_insert_with(|| {
             let (outcome, began_at) = (SetOnce::new(), Instant::now());
             let fetch = Arc::new(Fetch { outcome, began_at, is_news: false.into() });
-            let (this, running) = (self.me.upgrade(), fetch.clone());
-            self.runtime.spawn(async move {
-                this?.run(list, running).await;
-                Some(())
-            });
+            self.me.upgrade().map(|this| self.common.runtime.spawn(this.run(list, fetch.clone())));
             fetch
         });
         fetch.is_news.fetch_or(is_news, Relaxed);
         fetch.clone()
     }
 
-    async fn run(&self, list: List, fetch: Arc<Fetch>) {
+    async fn run(self: Arc<Self>, list: List, fetch: Arc<Fetch>) {
         let outcome =
             self.with_tether(|tether| async move { tether.list_quietly(list).await }).await;
         let outcome = outcome.map(Items::from);
         let mut lists = self.lists.lock();
-        let known = lists.0.entry(list.method.name).or_default();
+        let known = lists.of(list);
         let is_latest = known.fetch.take_if(|latest| Arc::ptr_eq(latest, &fetch)).is_some();
         let mut has_changed = false;
         match &outcome {
@@ -222,7 +219,7 @@ impl Upstream {
         let items = items.and_then(|it| serde_json::from_str::<Vec<&RawValue>>(it).ok());
         let items = items.into_iter().flatten().map(json::owned_line);
         let mut lists = self.lists.lock();
-        let Known { items: known, is_partial, .. } = lists.0.entry(list.method.name).or_default();
+        let Known { items: known, is_partial, .. } = lists.of(list);
         *is_partial = cursor.is_some();
         let earlier = if is_first { Some(Items::default()) } else { known.take() };
         let whole = earlier.map(|earlier| Items::from_iter(earlier.iter().cloned().chain(items)));
@@ -234,9 +231,9 @@ impl Upstream {
 
     /// The server has said so. A request that is under way may bring the old list.
     pub fn list_changed(&self, capability: &str) {
-        for list in LISTS.iter().filter(|list| list.capability == capability) {
+        for list in LISTS.into_iter().filter(|list| list.capability == capability) {
             let mut lists = self.lists.lock();
-            let known = lists.0.entry(list.method.name).or_default();
+            let known = lists.of(list);
             (known.fetch, known.is_partial) = (None, true);
         }
         self.save_run();
@@ -277,8 +274,7 @@ impl Upstream {
     }
 
     pub fn announce_offered(&self, info: &ServerInfo) {
-        let capabilities = ["tools", "prompts", "resources"].into_iter();
-        capabilities.filter(|it| info.offers(it)).for_each(|it| self.announce(it));
+        LIST_CAPABILITIES.into_iter().filter(|it| info.offers(it)).for_each(|it| self.announce(it));
     }
 
     pub fn announce(&self, capability: &'static str) {

@@ -1,6 +1,8 @@
 //! A JSON object whose values stay raw.
 
-use serde::{Serialize, Serializer};
+use std::collections::BTreeMap;
+
+use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::protocol::{LazyRaw, json};
@@ -9,9 +11,8 @@ use crate::protocol::{LazyRaw, json};
 const MAX_MEMBERS: usize = 1024;
 
 /// Of a repeated key the last counts, so that the gateway and the server read the same request.
-/// The members are sorted by key, for a binary search.
-#[derive(Debug, Default)]
-pub(super) struct Members(Vec<(Box<str>, Box<RawValue>)>);
+#[derive(Debug, Default, Serialize)]
+pub(super) struct Members(BTreeMap<Box<str>, Box<RawValue>>);
 
 impl Members {
     /// `None` if it is no object, or has too many members. Nothing is an empty object.
@@ -35,7 +36,7 @@ impl Members {
 
     /// A member that is `null` counts as missing.
     pub fn take(&mut self, key: &str) -> Option<Box<RawValue>> {
-        Some(self.0.remove(self.find(key).ok()?).1).filter(|value| !json::is_null(value))
+        self.0.remove(key).filter(|value| !json::is_null(value))
     }
 
     /// Takes a member that is an object. Anything else counts as an empty one.
@@ -48,10 +49,7 @@ impl Members {
     }
 
     pub fn insert(&mut self, key: &str, value: Box<RawValue>) {
-        match self.find(key) {
-            Ok(index) => self.0[index].1 = value,
-            Err(index) => self.0.insert(index, (key.into(), value)),
-        }
+        self.0.insert(key.into(), value);
     }
 
     /// Sets an object, or leaves it out if it is empty.
@@ -62,7 +60,7 @@ impl Members {
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {
-        self.0.retain(|(key, _)| keep(key));
+        self.0.retain(|key, _| keep(key));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -71,15 +69,5 @@ impl Members {
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &RawValue)> {
         self.0.iter().map(|(key, value)| (&**key, &**value))
-    }
-
-    fn find(&self, key: &str) -> Result<usize, usize> {
-        self.0.binary_search_by(|(known, _)| (**known).cmp(key))
-    }
-}
-
-impl Serialize for Members {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.iter())
     }
 }

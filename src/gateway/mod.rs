@@ -43,8 +43,7 @@ mod translate;
 mod upstream;
 mod upstreams;
 mod waiter;
-mod weak_list;
-mod weak_map;
+mod weak;
 
 use std::{fmt, io, sync::Arc};
 

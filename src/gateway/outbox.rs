@@ -225,11 +225,14 @@ impl Stream {
 }
 
 impl Reader {
+    /// Its stream, unless a newer reader has taken that over.
+    fn own<'a>(&self, streams: &'a mut BTreeMap<StreamId, Stream>) -> Option<&'a mut Stream> {
+        streams.get_mut(&self.stream).filter(|it| it.reader == Some(self.number))
+    }
+
     pub fn poll_next(&self, cx: &mut Context<'_>) -> Poll<Option<Event>> {
         let streams = &mut self.outbox.state.lock().streams;
-        let Some(stream) =
-            streams.get_mut(&self.stream).filter(|it| it.reader == Some(self.number))
-        else {
+        let Some(stream) = self.own(streams) else {
             return Poll::Ready(None);
         };
         let Some(event) = stream.queue.pop_front() else {
@@ -261,9 +264,7 @@ impl Reader {
 impl Drop for Reader {
     fn drop(&mut self) {
         let streams = &mut self.outbox.state.lock().streams;
-        let Some(stream) =
-            streams.get_mut(&self.stream).filter(|it| it.reader == Some(self.number))
-        else {
+        let Some(stream) = self.own(streams) else {
             return;
         };
         (stream.reader, stream.waker) = (None, None);

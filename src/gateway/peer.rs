@@ -29,7 +29,7 @@ use crate::{
         session::{ServerInfo, relay::Withdraw},
     },
     protocol::{RawMessage, RpcError},
-    util::{lock::Lock, spawn::spawn_eagerly},
+    util::{lock::Lock, spawn::spawn_eagerly, unwind::Finally},
 };
 
 /// Twice as many as one server runs and queues by default.
@@ -59,17 +59,6 @@ pub(super) struct PeerId(pub Weak<Peer>);
 impl PartialEq for PeerId {
     fn eq(&self, other: &Self) -> bool {
         self.0.ptr_eq(&other.0)
-    }
-}
-
-/// Answers a request whose task is dropped or panics, as when the runtime ends.
-struct ReplyOnDrop(Arc<Waiter>);
-
-impl Drop for ReplyOnDrop {
-    fn drop(&mut self) {
-        if self.0.is_open() {
-            self.0.reply(failure(&self.0.method, None, &Error::stopped().may_have_run(true)));
-        }
     }
 }
 
@@ -103,12 +92,12 @@ impl Peer {
         self: &Arc<Self>,
         frame: Frame,
         stream: StreamId,
-        mut headers: Option<http::HeaderMap>,
+        headers: Option<http::HeaderMap>,
     ) {
         let batch = matches!(frame, Frame::Batch(_)).then(Lock::default);
         let replies = Arc::new(Replies { outbox: self.outbox.clone(), stream, batch });
         match frame {
-            Frame::One(message) => self.take(message, &replies, headers.take()),
+            Frame::One(message) => self.take(message, &replies, headers),
             Frame::Batch(all) => all.into_iter().for_each(|it| self.take(it, &replies, None)),
         }
     }
@@ -131,10 +120,8 @@ impl Peer {
             Action::Nothing => {}
             Action::Reply(id, outcome) => replies.send_short(id.as_deref(), &outcome),
             Action::Dispatch(waiter, message) => {
-                self.begin(
-                    Request { waiter, message: message.into(), headers, subject: None },
-                    open,
-                );
+                let request = Request { waiter, message: message.into(), headers, subject: None };
+                self.begin(request, open);
             }
             Action::Cancel(waiter, notification) => waiter.cancel(Some(notification)),
             Action::Respond(answer, response) => answer(response),
@@ -154,16 +141,23 @@ impl Peer {
             let error = Error::new(ErrorKind::Overloaded, refusal);
             return waiter.reply(failure(&waiter.method, None, &error));
         }
-        let (last, counted) = (ReplyOnDrop(waiter.clone()), self.upstreams.requests.subscribe());
+        let (unanswered, counted) = (waiter.clone(), self.upstreams.requests.subscribe());
+        // For a task that is dropped or panics, as when the runtime ends.
+        let answer_anyway = Finally(move || {
+            if unanswered.is_open() {
+                let error = Error::stopped().may_have_run(true);
+                unanswered.reply(failure(&unanswered.method, None, &error));
+            }
+        });
         let work = async move {
-            let _held = (charge, counted);
+            let (_held, waiter) = ((answer_anyway, charge, counted), request.waiter.clone());
             match request.dispatch().await.transpose() {
-                Some(outcome) => last.0.reply(outcome),
+                Some(outcome) => waiter.reply(outcome),
                 // The server has answered or cancelled it.
-                None => last.0.cancel(None),
+                None => waiter.cancel(None),
             }
         };
-        if let Some(task) = spawn_eagerly(&self.upstreams.runtime, work) {
+        if let Some(task) = spawn_eagerly(&self.upstreams.common.runtime, work) {
             waiter.runs_in(task);
         }
     }
@@ -176,7 +170,7 @@ impl Peer {
                 && let Some(charge) = self.outbox.share.charge(Use::Request, message.text().len())
             {
                 let (message, host) = (message.clone(), self.id());
-                spawn_eagerly(&self.upstreams.runtime, async move {
+                spawn_eagerly(&self.upstreams.common.runtime, async move {
                     upstream.notify(&host, message).await;
                     drop(charge);
                 });

@@ -37,7 +37,7 @@ impl Upstream {
         let mut shared = self.in_use.lock();
         let in_use = shared.upgrade().unwrap_or_else(|| {
             let mut task = JoinSet::new();
-            task.spawn_on(use_regularly(self.me.clone()), &self.runtime);
+            task.spawn_on(use_regularly(self.me.clone()), &self.common.runtime);
             task.into()
         });
         *shared = Arc::downgrade(&in_use);

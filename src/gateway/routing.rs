@@ -3,6 +3,8 @@
 use crate::protocol::List;
 
 pub(super) const LISTS: [List; 4] = [List::TOOLS, List::PROMPTS, List::RESOURCES, List::TEMPLATES];
+/// Those that have lists, and so a `list_changed` notification.
+pub(super) const LIST_CAPABILITIES: [&str; 3] = ["tools", "prompts", "resources"];
 
 /// What a host sees.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,7 +130,7 @@ pub(super) enum Audience<H> {
 /// The capability whose lists a notification says have changed.
 pub(super) fn changed_list(method: &str) -> Option<&'static str> {
     let changed = method.strip_prefix("notifications/")?.strip_suffix("/list_changed")?;
-    LISTS.iter().map(|list| list.capability).find(|it| *it == changed)
+    LIST_CAPABILITIES.into_iter().find(|it| *it == changed)
 }
 
 pub(super) fn audience<H: Clone>(

@@ -6,7 +6,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
+
+use crate::protocol::json::{is_object, parse, raw};
 
 const TYPES: [&str; 7] = ["array", "boolean", "integer", "null", "number", "object", "string"];
 
@@ -104,7 +106,7 @@ fn input_schema(schema: &RawValue, is_stateless: bool) -> Result<Box<RawValue>, 
     let properties = properties.transpose()?;
     let required = match original.get("required").copied() {
         Some(names) if is_strings(names) => Some(names.to_owned()),
-        Some(name) if is_string(name) => to_raw_value(&[name]).ok(),
+        Some(name) if is_string(name) => Some(raw(&[name])),
         // Draft 3 says with a boolean whether the value itself must be present.
         Some(other) if !matches!(other.get(), "null" | "true" | "false" | "{}") => {
             return Err("the `required` of its `inputSchema` is not an array of names");
@@ -121,7 +123,7 @@ fn properties(value: &RawValue) -> Option<Box<RawValue>> {
     let original = object_or_empty(value).filter(|_| !is_boolean(value))?;
     let mend = |schema: &RawValue| match schema.get() {
         "false" => Some(literal(r#"{"not":{}}"#).to_owned()),
-        _ if is_one_of(schema, &TYPES) => to_raw_value(&BTreeMap::from([("type", schema)])).ok(),
+        _ if is_one_of(schema, &TYPES) => Some(raw(&BTreeMap::from([("type", schema)]))),
         _ if object_or_empty(schema).is_some() => Some(literal("{}").to_owned()),
         // An array is no schema, but the SDK lists it, so the tool is of use as it is.
         _ => array(schema).map(|_| schema.to_owned()),
@@ -156,9 +158,10 @@ fn compiles(schema: &RawValue, dialect: Option<&RawValue>) -> bool {
     let uri = dialect.map(|it| string(it).unwrap_or_default().replacen("https:", "http:", 1));
     let allows_tuples = match uri.as_deref().map(|it| it.strip_suffix('#').unwrap_or(it)) {
         None | Some("http://json-schema.org/draft/2020-12/schema") => false,
-        Some("http://json-schema.org/draft/2019-09/schema") => true,
         Some(
-            "http://json-schema.org/draft-07/schema" | "http://json-schema.org/draft-06/schema",
+            "http://json-schema.org/draft/2019-09/schema"
+            | "http://json-schema.org/draft-07/schema"
+            | "http://json-schema.org/draft-06/schema",
         ) => true,
         Some(_) => return false,
     };
@@ -366,11 +369,7 @@ fn take_char(rest: &mut &str) -> Option<char> {
 fn rebuilt(value: &RawValue, original: &Object, members: &Object) -> Box<RawValue> {
     let is_same = original.keys().eq(members.keys())
         && original.values().map(|it| it.get()).eq(members.values().map(|it| it.get()));
-    if is_same && is_object(value) {
-        value.to_owned()
-    } else {
-        to_raw_value(members).unwrap_or_default()
-    }
+    if is_same && is_object(value) { value.to_owned() } else { raw(members) }
 }
 
 fn set<'a>(members: &mut Object<'a>, key: &str, value: Option<&'a RawValue>) {
@@ -385,7 +384,7 @@ fn literal(json: &str) -> &RawValue {
 }
 
 fn object(value: &RawValue) -> Option<Object<'_>> {
-    serde_json::from_str(value.get()).ok()
+    parse(value)
 }
 
 /// Also reads what servers write for a schema that says nothing. PHP writes an empty map as `[]`.
@@ -396,7 +395,7 @@ fn object_or_empty(value: &RawValue) -> Option<Object<'_>> {
 }
 
 fn array(value: &RawValue) -> Option<Vec<&RawValue>> {
-    serde_json::from_str(value.get()).ok()
+    parse(value)
 }
 
 fn one_or_many(value: &RawValue) -> Vec<&RawValue> {
@@ -404,11 +403,7 @@ fn one_or_many(value: &RawValue) -> Vec<&RawValue> {
 }
 
 fn string(value: &RawValue) -> Option<String> {
-    serde_json::from_str(value.get()).ok()
-}
-
-fn is_object(value: &RawValue) -> bool {
-    value.get().starts_with('{')
+    parse(value)
 }
 
 fn is_string(value: &RawValue) -> bool {

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     protocol::{Outline, json::one_line},
     transports::lines::framer::{self, Framer},
-    util::buffer_pool::KEPT_FOR,
+    util::{buffer_pool::KEPT_FOR, unwind::Finally},
 };
 
 /// While the host is this far behind, its messages wait.
@@ -27,27 +27,18 @@ const MAX_UNREAD_BYTES: usize = 1 << 20;
 const LINGER: Duration = Duration::from_secs(1);
 const CHUNK_BYTES: usize = 64 << 10;
 
-/// Ends the session even if the future that serves it is dropped.
-struct CloseOnDrop(Arc<Peer>);
-
-impl Drop for CloseOnDrop {
-    fn drop(&mut self) {
-        self.0.close();
-    }
-}
-
 pub(super) async fn serve(
     upstreams: &Arc<Upstreams>,
     input: impl AsyncRead,
     output: impl AsyncWrite,
 ) -> io::Result<()> {
-    let guard = CloseOnDrop(Peer::new(upstreams, upstreams.common.options.only.clone(), None));
-    let peer = &guard.0;
+    let peer = &Peer::new(upstreams, upstreams.common.options.only.clone(), None);
+    let _close = Finally(|| peer.close());
     let mut writing = pin!(write(peer.outbox.listen(), output));
     let conversation = async {
         let read = tokio::select! {
             read = read(peer, input) => read,
-            _ = upstreams.closed.wait() => Ok(()),
+            _ = upstreams.common.closed.wait() => Ok(()),
         };
         _ = timeout(LINGER, peer.idle()).await;
         read

@@ -9,6 +9,7 @@ use super::{
     members::Members,
     message::{Outcome, failed, takes_input},
     profile::{APPS_EXTENSION, Profile, revision_names},
+    routing::{LIST_CAPABILITIES, list_of},
 };
 use crate::{
     client::{
@@ -22,14 +23,6 @@ use crate::{
 const DELIVERY_KEY: &str = "mcp-tether/delivery";
 /// The start of the key under which a stateless host is asked for one of that error's elicitations.
 const URL_KEY: &str = "required-url-";
-const CACHEABLE: [&str; 6] = [
-    "server/discover",
-    "tools/list",
-    "prompts/list",
-    "resources/list",
-    "resources/templates/list",
-    "resources/read",
-];
 
 /// The result of `initialize` or `server/discover`, from what a server or [`joined`] says.
 pub(super) fn greeting(said: &RawValue, revision: Revision) -> LazyRaw {
@@ -95,7 +88,7 @@ pub(super) fn declaring_list_changes(result: &str) -> LazyRaw {
 
 /// Any list can change when its server restarts.
 fn with_list_changes(mut capabilities: Members) -> Members {
-    for list in ["tools", "prompts", "resources"] {
+    for list in LIST_CAPABILITIES {
         if let Some(offered) = capabilities.take(list).filter(|it| it.get() != "false") {
             let mut options = Members::of(Some(offered.get()));
             options.set("listChanged", &true);
@@ -153,10 +146,8 @@ fn own_error(error: &Error) -> Option<&RpcError> {
 pub(super) fn without_output(error: &Error) -> Option<Error> {
     use FailureKind::*;
     let what = match error.failure()?.kind() {
-        InvalidSettings | CommandUnusable | DirectoryUnusable | Malware | LoginNeeded => {
-            return None;
-        }
-        Dns | Unreachable | CertificateRejected | CertificateFiles | MessageTooLarge => {
+        InvalidSettings | CommandUnusable | DirectoryUnusable | Malware | LoginNeeded | Dns
+        | Unreachable | CertificateRejected | CertificateFiles | MessageTooLarge => {
             return None;
         }
         Exited => "the server has exited".into(),
@@ -229,7 +220,8 @@ pub(super) fn for_stateless_host(
 fn completed(method: &str, result: &str, server: Option<&ServerInfo>) -> Option<LazyRaw> {
     let [kind, ttl, scope, meta] =
         json::members_of_text(result, ["resultType", "ttlMs", "cacheScope", "_meta"]);
-    let is_cacheable = CACHEABLE.contains(&method)
+    let is_cacheable = (list_of(method).is_some()
+        || matches!(method, "server/discover" | "resources/read"))
         && kind.is_none_or(|kind| json::string_in(kind).is_some_and(|kind| kind == "complete"));
     let mut missing = Members::default();
     if kind.is_none() {

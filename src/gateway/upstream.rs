@@ -8,7 +8,6 @@ use std::{
 
 use serde_json::Value;
 use tokio::{
-    runtime::Handle,
     sync::{Semaphore, oneshot, watch},
     task::JoinSet,
     time::{Instant, timeout},
@@ -27,8 +26,9 @@ use super::{
     profile::{Profile, declared_to_servers},
     resting::InUse,
     routing::{Audience, Users, View, audience, changed_list},
-    translate::{failure, refusal, without_output},
+    translate::{refusal, without_output},
     upstreams::{Common, Group, Owner},
+    weak::WeakMap,
 };
 use crate::{
     client::{
@@ -42,10 +42,10 @@ use crate::{
         tether::Tether,
     },
     fleet::{Fleet, Member, cache::Cached},
-    protocol::{LazyRaw, LogLevel, RawMessage, RpcError, json},
+    protocol::{LogLevel, RawMessage, RpcError, json},
     settings::{Identity, ProtocolMode},
     states::State,
-    util::{lock::Lock, printable::printable, printable::shortened},
+    util::{lock::Lock, printable::printable, unwind::Finally},
 };
 
 const UNTIED: &str = "the server is shared, and nothing says which host's call this request \
@@ -60,9 +60,7 @@ pub(super) struct Upstream {
     pub listeners: Arc<Listeners>,
     pub lists: Lock<Lists>,
     pub last_run: LastRun,
-    pub runtime: Handle,
-    /// A shutdown waits for each receiver.
-    pub running: watch::Sender<()>,
+    pub common: Arc<Common>,
     pub started_at: Instant,
     /// From the latest handshake, which may be that of a server which a reload has replaced.
     pub info: watch::Sender<Option<Arc<ServerInfo>>>,
@@ -73,7 +71,9 @@ pub(super) struct Upstream {
     /// By their URIs. Those of a host that has no transparent relay are with its listener.
     pub passed_subscriptions: Lock<HashMap<String, InUse>>,
     pub usage: Lock<Usage>,
-    owner: Option<PeerId>,
+    /// Of each share that has open calls, by its address. Each of its calls holds a clone.
+    slots: WeakMap<usize, Semaphore>,
+    owner: Option<Owner>,
 }
 
 #[derive(Default)]
@@ -85,8 +85,8 @@ pub(super) struct Usage {
     /// The open calls, oldest first, each with its host if that has given the server any data.
     calls: BTreeMap<u64, (Arc<Origin>, Option<PeerId>)>,
     last_call: u64,
-    /// The slots of each share that has open calls, by its address. Each of its calls holds a clone.
-    slots: HashMap<usize, Arc<Semaphore>>,
+    /// The server's `max_concurrent_calls`, if it is shared.
+    at_once: Option<usize>,
     pub subscribers: HashMap<String, Vec<PeerId>>,
     log_level: Option<LogLevel>,
 }
@@ -95,7 +95,6 @@ pub(super) struct Usage {
 pub(super) struct OpenCall {
     upstream: Arc<Upstream>,
     number: u64,
-    share: usize,
     /// A host queues no more calls than the server runs at once, so others do not wait behind all of its.
     pub slots: Arc<Semaphore>,
 }
@@ -109,20 +108,19 @@ impl Usage {
 
 impl Upstream {
     pub fn new(name: &str, group: &Group, is_transparent: bool) -> Arc<Self> {
-        let revision = group.owner.as_ref().map(|owner| owner.profile.revision);
-        let first_offer = revision.filter(|revision| !revision.is_stateless());
-        let owner = group.owner.as_ref().map(|owner| owner.id.clone());
+        let owner = group.owner.clone();
+        let first_offer =
+            owner.as_ref().map(|it| it.profile.revision).filter(|it| !it.is_stateless());
         let mut usage = Usage::default();
-        owner.iter().for_each(|owner| usage.add_user(owner));
+        owner.iter().for_each(|owner| usage.add_user(&owner.id));
         Arc::new_cyclic(|me: &Weak<Self>| Self {
             name: name.into(),
             relay: Arc::new(Relay::new(me.clone(), owner.is_some(), is_transparent, first_offer)),
             fleet: group.fleet.clone(),
             listeners: group.listeners.clone(),
             lists: Lock::default(),
-            last_run: LastRun::new(group.owner.as_ref().map(|owner| &*owner.profile)),
-            runtime: Handle::current(),
-            running: group.running.clone(),
+            last_run: LastRun::new(owner.as_ref().map(|owner| &*owner.profile)),
+            common: group.common.clone(),
             started_at: Instant::now(),
             info: watch::Sender::new(None),
             me: me.clone(),
@@ -130,29 +128,33 @@ impl Upstream {
             in_use: Lock::default(),
             passed_subscriptions: Lock::default(),
             usage: Lock::new(usage),
+            slots: WeakMap::default(),
             owner,
         })
     }
 
     /// Makes an entry send its messages here. One that has a `Host` keeps it, and its handlers.
-    pub fn adopt(&self, mut server: Server, common: &Common, owner: Option<&Owner>) -> Server {
+    pub fn adopt(&self, mut server: Server) -> Server {
+        let Common { options, marks, .. } = &*self.common;
+        self.usage.lock().at_once =
+            (!self.is_own()).then_some(server.settings.max_concurrent_calls);
         server.relay = Some(self.relay.clone());
-        if let Some(limit) = common.options.timeout.filter(|_| !server.settings.chosen.timeout) {
+        if let Some(limit) = options.timeout.filter(|_| !server.settings.chosen.timeout) {
             server = server.timeout(limit);
         }
         let settings = &mut server.settings;
-        settings.lazy |= common.options.lazy && !settings.chosen.lazy;
-        if let Some(limit) = common.options.idle_timeout.filter(|_| !settings.chosen.idle_timeout) {
+        settings.lazy |= options.lazy && !settings.chosen.lazy;
+        if let Some(limit) = options.idle_timeout.filter(|_| !settings.chosen.idle_timeout) {
             settings.policy = settings.policy.idle_timeout(limit);
         }
         if server.host.is_some() {
             return server;
         }
         server.settings.lift_default_input_limits();
-        let (me, profile) = (self.me.clone(), owner.map(|owner| &*owner.profile));
-        let host = common.options.host.clone().relaying(
+        let (me, profile) = (self.me.clone(), self.owner.as_ref().map(|owner| &*owner.profile));
+        let host = options.host.clone().relaying(
             Arc::new(move |request| Box::pin(Self::handle(me.clone(), request))),
-            declared_to_servers(profile, &common.marks),
+            declared_to_servers(profile, marks),
             profile.and_then(Profile::name_and_version),
         );
         server.host(host)
@@ -218,23 +220,19 @@ impl Upstream {
         peer: &Arc<Peer>,
         has_data: bool,
     ) -> Result<OpenCall, Error> {
-        let shared = (!self.is_own()).then(|| self.tether()).flatten();
-        let at_once = shared
-            .map_or(usize::MAX, |it| it.settings().max_concurrent_calls)
-            .clamp(1, Semaphore::MAX_PERMITS);
         let (usage, share) = (&mut *self.usage.lock(), Arc::as_ptr(&peer.outbox.share).addr());
-        let own = usage.slots.get(&share).map_or(0, |it| Arc::strong_count(it) - 1);
+        let at_once = usage.at_once.unwrap_or(usize::MAX).clamp(1, Semaphore::MAX_PERMITS);
+        let slots = self.slots.get_or_insert_with(share, || Semaphore::new(at_once).into());
+        let own = Arc::strong_count(&slots) - 1;
         if !self.is_own() && !has_room_for_call(own, usage.calls.len()) {
             let message =
                 format!("this host already has its share of the server: {own} open calls");
             return Err(Error::new(ErrorKind::Overloaded, message));
         }
-        let slots =
-            usage.slots.entry(share).or_insert_with(|| Semaphore::new(at_once).into()).clone();
         usage.last_call += 1;
         let user = has_data.then(|| peer.id()).inspect(|host| usage.add_user(host));
         usage.calls.insert(usage.last_call, (origin.clone(), user));
-        Ok(OpenCall { upstream: self.clone(), number: usage.last_call, share, slots })
+        Ok(OpenCall { upstream: self.clone(), number: usage.last_call, slots })
     }
 
     pub async fn notify(&self, host: &PeerId, message: RawMessage) {
@@ -261,20 +259,11 @@ impl Upstream {
     }
 
     /// What `peer` is told of a request that has failed.
-    pub fn failure(
-        &self,
-        peer: &Arc<Peer>,
-        method: &str,
-        error: &Error,
-    ) -> Result<LazyRaw, RpcError> {
-        failure(method, Some(&self.name), &self.shown_to(peer, error))
-    }
-
     pub fn refusal(&self, peer: &Arc<Peer>, error: &Error) -> RpcError {
         refusal(Some(&self.name), &self.shown_to(peer, error))
     }
 
-    fn shown_to(&self, peer: &Arc<Peer>, error: &Error) -> Error {
+    pub fn shown_to(&self, peer: &Arc<Peer>, error: &Error) -> Error {
         let may_show = self.usage.lock().all_users.may_show(&peer.id());
         match without_output(error).filter(|_| !may_show) {
             Some(bare) => {
@@ -304,15 +293,11 @@ impl Upstream {
     fn audience(&self, message: &RawMessage, is_request: bool, is_tied: bool) -> Audience<PeerId> {
         match &self.owner {
             Some(_) if self.relay.is_transparent() && is_tied => Audience::Caller,
-            Some(owner) if self.relay.is_transparent() => Audience::Host(owner.clone()),
+            Some(owner) if self.relay.is_transparent() => Audience::Host(owner.id.clone()),
             _ => {
                 let Usage { users, all_users, .. } = &*self.usage.lock();
-                audience(
-                    message.method(),
-                    is_request,
-                    is_tied,
-                    if is_request { users } else { all_users },
-                )
+                let users = if is_request { users } else { all_users };
+                audience(message.method(), is_request, is_tied, users)
             }
         }
     }
@@ -351,12 +336,6 @@ impl Upstream {
     /// The handler for what the library asks on a server's behalf: the input that a stateless server or
     /// a task requires, and requests that have a limit to pass.
     async fn handle(me: Weak<Self>, request: ServerRequest) -> Result<Value, RpcError> {
-        struct WithdrawOnDrop(Withdraw);
-        impl Drop for WithdrawOnDrop {
-            fn drop(&mut self) {
-                self.0(None);
-            }
-        }
         let ended = || failed("the host's call has ended");
         let params = Some(request.raw_params()).filter(|it| !json::is_null(it));
         let message = RawMessage::read(&message::call(Some(0), request.method(), params));
@@ -364,7 +343,8 @@ impl Upstream {
         let (sender, response) = oneshot::channel();
         let answer = Box::new(|response| _ = sender.send(response));
         let (upstream, message) = me.upgrade().zip(message).ok_or_else(ended)?;
-        let _asked = WithdrawOnDrop(upstream.ask(message, call, answer)?);
+        let withdraw = upstream.ask(message, call, answer)?;
+        let _asked = Finally(|| withdraw(None));
         drop(upstream);
         read_answer(&response.await.map_err(|_| ended())?)
     }
@@ -393,7 +373,7 @@ impl Downstream for Upstream {
             (Audience::Everyone, _) => listeners().for_each(|it| it.tell(&message)),
             (Audience::Nobody | Audience::Caller, _) => {
                 let secrets = self.tether().map(|it| it.secrets()).unwrap_or_default();
-                let text = printable(shortened(&secrets.scrub(message.text()), 1000));
+                let text = printable(secrets.excerpt(message.text(), 1000));
                 warn!(
                     server = &*self.name,
                     "shown to no host, since several use the server: {text}"
@@ -433,10 +413,8 @@ impl Downstream for Upstream {
         let Usage { users, calls, subscribers, .. } = &mut *guard;
         *users = Users::Nobody;
         let callers = calls.values().filter_map(|(_, user)| user.as_ref());
-        callers
-            .chain(subscribers.values().flatten())
-            .chain(&self.owner)
-            .for_each(|it| users.add(it));
+        let owner = self.owner.iter().map(|it| &it.id);
+        callers.chain(subscribers.values().flatten()).chain(owner).for_each(|it| users.add(it));
         drop(guard);
         self.compare_lists();
     }
@@ -448,12 +426,7 @@ fn origin_of(call: Option<CallContext>) -> Option<Arc<Origin>> {
 
 impl Drop for OpenCall {
     fn drop(&mut self) {
-        let mut usage = self.upstream.usage.lock();
-        let call = usage.calls.remove(&self.number);
-        if Arc::strong_count(&self.slots) == 2 {
-            usage.slots.remove(&self.share);
-        }
-        drop(usage);
+        let call = self.upstream.usage.lock().calls.remove(&self.number);
         call.inspect(|(origin, _)| origin.end());
     }
 }

@@ -24,7 +24,7 @@ use super::{
     profile::Profile,
     suspended::Suspended,
     upstream::Upstream,
-    weak_list::push_weak,
+    weak::push_weak,
 };
 use crate::{
     client::server::Server,
@@ -44,11 +44,9 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// What all the hosts of one gateway share.
 pub(super) struct Upstreams {
-    pub runtime: Handle,
     pub shared: Arc<Group>,
-    /// Set when a shutdown begins, and when its grace is over.
+    /// Set when a shutdown begins.
     pub closing: SetOnce<()>,
-    pub closed: Arc<SetOnce<()>>,
     /// Each open request holds a receiver.
     pub requests: watch::Sender<()>,
     pub share: Arc<Share>,
@@ -59,8 +57,6 @@ pub(super) struct Upstreams {
     pub common: Arc<Common>,
     isolated: Lock<Isolated>,
     slots: Arc<Semaphore>,
-    /// Each group holds a receiver until its servers have stopped.
-    running: watch::Sender<()>,
 }
 
 /// What every server of a gateway is started with.
@@ -69,6 +65,11 @@ pub(super) struct Common {
     /// What tells this gateway, and any other on the same file of this machine, from the rest.
     pub marks: Vec<String>,
     pub has_file: bool,
+    pub runtime: Handle,
+    /// Set when the grace of a shutdown is over.
+    pub closed: SetOnce<()>,
+    /// A shutdown waits for each receiver. Each group holds one until its servers have stopped.
+    pub running: watch::Sender<()>,
 }
 
 struct Isolated {
@@ -88,9 +89,7 @@ pub(super) struct Group {
     pub fleet: Fleet,
     pub listeners: Arc<Listeners>,
     pub owner: Option<Owner>,
-    /// A shutdown waits for each receiver.
-    pub running: watch::Sender<()>,
-    common: Arc<Common>,
+    pub common: Arc<Common>,
     only: Option<Arc<str>>,
     upstreams: Lock<BTreeMap<Arc<str>, Arc<Upstream>>>,
     /// Its place among the isolated hosts, once it has a server.
@@ -110,13 +109,11 @@ impl Upstreams {
         let file_mark = file_mark(&config, options.only.as_deref());
         let has_file = file_mark.is_some();
         let marks = [random_token()].into_iter().chain(file_mark).collect();
-        let common = Arc::new(Common { options, marks, has_file });
-        let (closed, running) = (Arc::default(), watch::Sender::new(()));
+        let (closed, running) = Default::default();
+        let common = Arc::new(Common { options, marks, has_file, runtime, closed, running });
         let upstreams = Arc::new(Self {
-            shared: Group::start(&common, None, None, (&runtime, &closed, &running)),
-            runtime,
+            shared: Group::start(&common, None, None),
             closing: SetOnce::new(),
-            closed,
             requests: watch::Sender::new(()),
             share: Arc::default(),
             suspended: Arc::default(),
@@ -125,7 +122,6 @@ impl Upstreams {
             common,
             isolated: Lock::new(Isolated { config: Config::new(), groups: Vec::new() }),
             slots: Arc::new(Semaphore::new(MAX_ISOLATED_HOSTS)),
-            running,
         });
         upstreams.reload(config);
         upstreams
@@ -133,7 +129,7 @@ impl Upstreams {
 
     /// A host for whose new servers there is no room loses its session, and can open another.
     pub fn reload(&self, mut shared: Config) {
-        let (options, _runtime) = (&self.common.options, self.runtime.enter());
+        let (options, _runtime) = (&self.common.options, self.common.runtime.enter());
         shared.retain(|entry| options.only.as_deref().is_none_or(|only| only == entry.name()));
         let is_isolated =
             |entry: &Entry| entry.server().is_ok_and(|it| options.isolate || it.is_isolated());
@@ -159,9 +155,8 @@ impl Upstreams {
         profile: &Arc<Profile>,
     ) -> Result<Arc<Group>, RpcError> {
         let owner = Owner { id: peer.id(), profile: profile.clone() };
-        let (_runtime, watched) =
-            (self.runtime.enter(), (&self.runtime, &self.closed, &self.running));
-        let group = Group::start(&self.common, Some(owner), peer.only.clone(), watched);
+        let _runtime = self.common.runtime.enter();
+        let group = Group::start(&self.common, Some(owner), peer.only.clone());
         let mut isolated = self.isolated.lock();
         self.make_room(&group, &isolated.config)?;
         group.reload(isolated.config.clone(), peer.is_lasting && peer.only.is_some());
@@ -217,12 +212,12 @@ impl Upstreams {
     pub async fn shutdown(self: &Arc<Self>) {
         if self.closing.set(()).is_ok() {
             let this = self.clone();
-            self.runtime.spawn(async move {
+            self.common.runtime.spawn(async move {
                 _ = timeout(GRACE, this.requests.closed()).await;
-                _ = this.closed.set(());
+                _ = this.common.closed.set(());
             });
         }
-        self.running.closed().await;
+        self.common.running.closed().await;
     }
 }
 
@@ -236,22 +231,17 @@ fn file_mark(config: &Config, only: Option<&str>) -> Option<String> {
 }
 
 impl Group {
-    fn start(
-        common: &Arc<Common>,
-        owner: Option<Owner>,
-        only: Option<Arc<str>>,
-        (runtime, closed, running): (&Handle, &Arc<SetOnce<()>>, &watch::Sender<()>),
-    ) -> Arc<Self> {
-        let (fleet, common) = (Fleet::with_host(common.options.host.clone()), common.clone());
+    fn start(common: &Arc<Common>, owner: Option<Owner>, only: Option<Arc<str>>) -> Arc<Self> {
+        let fleet = Fleet::with_host(common.options.host.clone());
         let (listeners, upstreams, slot, stop) = Default::default();
-        let running = running.clone();
-        let group = Self { fleet, listeners, owner, running, common, only, upstreams, slot, stop };
-        let (fleet, stop, closed) = (group.fleet.clone(), group.stop.clone(), closed.clone());
-        let (running, slot) = (group.running.subscribe(), group.slot.clone());
-        runtime.spawn(async move {
+        let group =
+            Self { fleet, listeners, owner, common: common.clone(), only, upstreams, slot, stop };
+        let (fleet, stop, slot) = (group.fleet.clone(), group.stop.clone(), group.slot.clone());
+        let (running, common) = (common.running.subscribe(), common.clone());
+        group.common.runtime.spawn(async move {
             tokio::select! {
                 _ = stop.wait() => {}
-                _ = closed.wait() => {}
+                _ = common.closed.wait() => {}
             }
             fleet.shutdown().await;
             drop((slot.lock().take(), running));
@@ -272,8 +262,7 @@ impl Group {
         // A transparent relay has the host's opening, which it needs if the entry comes back.
         upstreams.retain(|name, it| config.entry(name).is_some() || it.relay.is_transparent());
         drop(upstreams);
-        let adopt = |name: &str, server| all[name].adopt(server, &self.common, self.owner.as_ref());
-        let reloaded = self.fleet.reload(config.map_servers(adopt));
+        let reloaded = self.fleet.reload(config.map_servers(|name, it| all[name].adopt(it)));
         let changed =
             [reloaded.added(), reloaded.updated(), reloaded.replaced(), reloaded.removed()];
         changed.concat().iter().filter_map(|name| all.get(&**name)).for_each(|it| it.reloaded());

@@ -34,6 +34,17 @@ pub(crate) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Panic> {
     Ok(catch_unwind(AssertUnwindSafe(work))?)
 }
 
+/// Runs its closure when it is dropped, so also when a future is cancelled or panics.
+#[cfg(feature = "gateway")]
+pub(crate) struct Finally<F: FnMut()>(pub F);
+
+#[cfg(feature = "gateway")]
+impl<F: FnMut()> Drop for Finally<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
 /// Resolves with the future's output, or with its panic.
 #[pin_project]
 pub(crate) struct CatchPanic<F>(#[pin] pub F);

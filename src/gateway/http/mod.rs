@@ -39,9 +39,10 @@ use super::{
     outbox::{Kind, SESSION_STREAM},
     peer::Peer,
     upstreams::Upstreams,
-    weak_map::WeakMap,
+    weak::WeakMap,
 };
 use crate::protocol::{RawMessage, RpcError, meta_key};
+use crate::util::unwind::Finally;
 
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 /// A body up to this size is read whatever the budget says, as a connection's own buffers are.
@@ -121,7 +122,6 @@ impl HttpGateway {
             .map_or_else(|| self.upstreams.share.sibling(), |it| it.outbox.share.clone());
         let frame = Frame::read(&read_body(body, &share).await?);
         let takes_events = headers::takes_events(&headers);
-        let session = || self.session(&headers, || known);
         let peer = match &frame {
             Frame::One(Message::Invalid(id, error)) => {
                 return Err(Refusal(StatusCode::BAD_REQUEST, id.clone(), error.clone()));
@@ -136,12 +136,14 @@ impl HttpGateway {
                 let opened = Box::pin(self.initialize(frame, only)).await;
                 return opened.map_err(|Refusal(status, _, error)| Refusal(status, id, error));
             }
-            Frame::One(Message::Request(request)) => session().map_err(|it| it.for_id(request))?,
+            Frame::One(Message::Request(request)) => {
+                session(&headers, known).map_err(|it| it.for_id(request))?
+            }
             // The stateless revision has no notification for HTTP, and forbids none.
             Frame::One(Message::Notification(_)) if !headers.contains_key(&SESSION_ID) => {
                 return Ok(response::empty(StatusCode::ACCEPTED));
             }
-            _ => session()?,
+            _ => session(&headers, known)?,
         };
         if !frame.needs_reply() {
             peer.receive(frame, SESSION_STREAM, None);
@@ -163,7 +165,7 @@ impl HttpGateway {
             && !only.is_some_and(is_there)
         {
             (StatusCode::NOT_FOUND, "the config has no server of this name")
-        } else if self.upstreams.closed.initialized() {
+        } else if self.upstreams.common.closed.initialized() {
             (StatusCode::SERVICE_UNAVAILABLE, "the gateway has been shut down")
         } else if request.method == Method::POST && !headers::is_json(&request.headers) {
             (StatusCode::UNSUPPORTED_MEDIA_TYPE, "the body must be application/json")
@@ -175,7 +177,7 @@ impl HttpGateway {
 
     fn answer_without_body(&self, request: &Parts, only: &Option<Arc<str>>) -> Handled {
         let Parts { method, headers, .. } = request;
-        let session = |id| self.session(headers, || self.sessions.get(id, only.as_deref()));
+        let session = |id| session(headers, self.sessions.get(id, only.as_deref()));
         match (method, headers::text(headers, &SESSION_ID)) {
             (&Method::GET, Some(id)) => {
                 let peer = session(id)?;
@@ -218,49 +220,26 @@ impl HttpGateway {
 
     /// A session lasts only if its handshake succeeds.
     async fn initialize(&self, frame: Frame, only: Option<Arc<str>>) -> Handled {
-        /// Also ends the session of a host that gives up waiting, and so never learns its id.
-        struct Opening<'a>(&'a Sessions, Option<String>);
-        impl Drop for Opening<'_> {
-            fn drop(&mut self) {
-                self.1.iter().for_each(|id| self.0.remove(id));
-            }
-        }
         let peer = Peer::new(&self.upstreams, only, None);
         let busy = |reason: String| Refusal::of(StatusCode::SERVICE_UNAVAILABLE, failed(reason));
         let full = || busy(format!("the gateway already has {MAX_SESSIONS} sessions"));
         let id = self.sessions.insert(peer.clone()).await.ok_or_else(full)?;
-        let mut opening = Opening(&self.sessions, Some(id));
+        // Also ends the session of a host that gives up waiting, and so never learns its id.
+        let end_session = Finally(|| self.sessions.remove(&id));
         let reading = Reading { reader: peer.outbox.open(false), peer };
         reading.peer.receive(frame, reading.reader.stream, None);
         let reply = reading.next().await.ok_or_else(|| busy("the session has ended".into()))?;
-        let (status, id) = match reply.kind {
-            Kind::Reply(None) => (StatusCode::OK, opening.1.take()),
-            Kind::Reply(Some(RpcError::INTERNAL_ERROR)) => (StatusCode::SERVICE_UNAVAILABLE, None),
-            _ => (StatusCode::BAD_REQUEST, None),
+        let status = match reply.kind {
+            Kind::Reply(None) => StatusCode::OK,
+            Kind::Reply(Some(RpcError::INTERNAL_ERROR)) => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::BAD_REQUEST,
         };
         let mut response = response::json(status, reply.bytes, HeaderMap::new());
-        let id = id.and_then(|id| HeaderValue::try_from(id).ok());
-        response.headers_mut().extend(id.map(|id| (SESSION_ID.clone(), id)));
+        if let (StatusCode::OK, Ok(id)) = (status, HeaderValue::try_from(&id)) {
+            response.headers_mut().insert(&SESSION_ID, id);
+            std::mem::forget(end_session);
+        }
         Ok(with_advice(response, false))
-    }
-
-    fn session(
-        &self,
-        headers: &HeaderMap,
-        find: impl FnOnce() -> Option<Arc<Peer>>,
-    ) -> Result<Arc<Peer>, Refusal> {
-        headers::check_revision(headers)
-            .map_err(|error| Refusal::of(StatusCode::BAD_REQUEST, error))?;
-        find().ok_or_else(|| match headers.contains_key(&SESSION_ID) {
-            true => Refusal::new(
-                StatusCode::NOT_FOUND,
-                "the session is unknown or has ended; send `initialize` again",
-            ),
-            false => Refusal::new(
-                StatusCode::BAD_REQUEST,
-                "the request has no Mcp-Session-Id; send `initialize` first",
-            ),
-        })
     }
 
     /// Nothing but its `clientInfo` tells one stateless host from another.
@@ -269,6 +248,21 @@ impl HttpGateway {
         self.shares
             .get_or_insert_with(Sha256::digest(client).into(), || self.upstreams.share.sibling())
     }
+}
+
+/// The `known` session that the headers name, or why the request has none.
+fn session(headers: &HeaderMap, known: Option<Arc<Peer>>) -> Result<Arc<Peer>, Refusal> {
+    headers::check_revision(headers).map_err(|it| Refusal::of(StatusCode::BAD_REQUEST, it))?;
+    let (status, problem) = match known {
+        Some(peer) => return Ok(peer),
+        None if headers.contains_key(&SESSION_ID) => {
+            (StatusCode::NOT_FOUND, "the session is unknown or has ended; send `initialize` again")
+        }
+        None => {
+            (StatusCode::BAD_REQUEST, "the request has no Mcp-Session-Id; send `initialize` first")
+        }
+    };
+    Err(Refusal::new(status, problem))
 }
 
 /// The body counts against `share` while it is read, in full from the start if its length is given.

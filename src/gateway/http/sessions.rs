@@ -38,11 +38,11 @@ impl Sessions {
     pub fn start(upstreams: &Upstreams) -> Arc<Self> {
         let sessions = Arc::<Self>::default();
         let weak = Arc::downgrade(&sessions);
-        let (closed, requests) = (upstreams.closed.clone(), upstreams.requests.clone());
-        upstreams.runtime.spawn(async move {
+        let (common, requests) = (upstreams.common.clone(), upstreams.requests.clone());
+        upstreams.common.runtime.spawn(async move {
             tokio::select! {
                 () = Self::sweep(&weak) => {}
-                _ = closed.wait() => {
+                _ = common.closed.wait() => {
                     _ = timeout(REPLY_WAIT, requests.closed()).await;
                     weak.upgrade().inspect(|sessions| sessions.0.lock().clear());
                 }

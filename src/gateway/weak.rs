@@ -1,4 +1,4 @@
-//! A map whose values last only while someone else holds them.
+//! A map and a list whose values last only while someone else holds them.
 
 use std::{
     collections::HashMap,
@@ -28,4 +28,13 @@ impl<K: Eq + Hash, V> WeakMap<K, V> {
         *known = Arc::downgrade(&value);
         value
     }
+}
+
+/// Adds an item, and drops the dead ones only when the list is about to grow, so that adding stays linear.
+pub(super) fn push_weak<T>(list: &mut Vec<Weak<T>>, item: &Arc<T>) {
+    if list.len() == list.capacity() {
+        list.retain(|item| item.strong_count() > 0);
+        list.reserve(list.len());
+    }
+    list.push(Arc::downgrade(item));
 }
