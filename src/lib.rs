@@ -95,6 +95,14 @@ pub use {
     transports::{Inbox, LogLine, LogSource, Outgoing, Transport, TransportKind},
 };
 
+/// Helpers that the command shares with the library. They are no part of the API.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::util::printable::{escape_with, printable};
+    pub use crate::util::storage::{create_private_dir, state_dir_in_home};
+}
+
 /// Compiles the examples in the README and in `docs/`.
 #[cfg(all(doctest, feature = "cli", feature = "testkit"))]
 mod manual {

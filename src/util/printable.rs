@@ -1,14 +1,19 @@
 //! Keeps outside text from acting on a terminal or forging a line of a log.
 
 /// Escapes control characters, and the marks that reorder text on screen.
-pub(crate) fn printable(text: String) -> String {
-    if !text.contains(acts_on_a_terminal) {
-        return text;
+pub fn printable(text: String) -> String {
+    match text.contains(acts_on_a_terminal) {
+        true => escape_with(&text, |character| character.escape_default().collect()),
+        false => text,
     }
+}
+
+/// Replaces each character that acts on a terminal with its `escaped` form.
+pub fn escape_with(text: &str, escaped: fn(char) -> String) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if acts_on_a_terminal(character) {
-            shown.extend(character.escape_default());
+            shown += &escaped(character);
         } else {
             shown.push(character);
         }

@@ -115,8 +115,22 @@ Examples:
   mcp-tether serve --config servers.json        every server, with tools named SERVER__TOOL
   mcp-tether serve --config servers.json --listen 127.0.0.1:8808    for many hosts at once")]
     Serve(Serve),
-    Wrap(crate::wrap::Wrap),
-    Unwrap(crate::wrap::Unwrap),
+    /// Put `serve` in front of the local servers in a host's config
+    #[command(after_help = "\
+Only an entry's command and arguments change. Without --all or --config, it lists the files it finds.
+
+Examples:
+  mcp-tether wrap --all --dry-run               show what would change
+  mcp-tether wrap --all                         the user's own file of each known host
+  mcp-tether wrap --all --lazy --idle 10m       run each server only while it is in use
+  mcp-tether wrap --config .mcp.json files      one server of a project's file")]
+    Wrap(Wrap),
+    /// Take `serve` out of a host's config again
+    #[command(after_help = "\
+Examples:
+  mcp-tether unwrap --all
+  mcp-tether unwrap --config .mcp.json files")]
+    Unwrap(Files),
     /// Show the servers of every running `serve`, whichever host started it
     #[command(after_help = "\
 Examples:
@@ -249,6 +263,37 @@ pub struct Serve {
 }
 
 #[derive(Debug, Args)]
+pub struct Wrap {
+    #[command(flatten)]
+    pub files: Files,
+    /// Have `serve` start a server at the first request that needs it
+    #[arg(long)]
+    pub lazy: bool,
+    /// Have `serve` stop a server that nobody has used for this long, in seconds or as in `5m`
+    #[arg(long, value_name = "DURATION", value_parser = checked_duration)]
+    pub idle: Option<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct Files {
+    /// With --config, change only these servers
+    #[arg(value_name = "NAME", requires = "config", conflicts_with = "all")]
+    pub names: Vec<String>,
+    /// The file to change, as any common MCP host writes it
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub config: Option<PathBuf>,
+    /// The host that the file is for, if its name and keys do not show it
+    #[arg(long, value_name = "HOST", requires = "config", conflicts_with = "all", value_parser = dialects())]
+    pub dialect: Option<Dialect>,
+    /// Change the user's own file of each known host, and no project's
+    #[arg(long, conflicts_with = "config")]
+    pub all: bool,
+    /// Show how each command would change, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Debug, Args)]
 pub struct Remote {
     /// The server's URL or, with --config, its name
     #[arg(value_name = "URL|SERVER", required_unless_present = "config")]
@@ -301,13 +346,13 @@ pub struct Call {
     pub command: Vec<String>,
 }
 
-pub fn dialects() -> impl TypedValueParser<Value = Dialect> {
+fn dialects() -> impl TypedValueParser<Value = Dialect> {
     PossibleValuesParser::new(Dialect::ALL.iter().map(|dialect| dialect.as_str()))
         .try_map(|name| name.parse::<Dialect>())
 }
 
 /// As in a config: a number of seconds, or a length with a unit.
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
+fn duration(text: &str) -> Result<Duration, &'static str> {
     let length = match text.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
         Err(_) => humantime::parse_duration(text).ok(),
@@ -315,4 +360,9 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     length
         .filter(|it| !it.is_zero())
         .ok_or("give a number of seconds above zero, or a length such as 5m")
+}
+
+/// Keeps the text as it was typed. One that `serve` refuses would stop every server from starting.
+fn checked_duration(text: &str) -> Result<String, &'static str> {
+    duration(text).map(|_| text.to_owned())
 }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::Arc,
     time::Instant,
 };
 
@@ -31,8 +30,7 @@ struct ServerReport {
     server: String,
     /// A disabled server is not a failure.
     ok: bool,
-    #[serde(serialize_with = "by_name")]
-    state: State,
+    state: &'static str,
     #[serde(flatten)]
     session: Option<Found>,
     time_ms: u128,
@@ -47,10 +45,6 @@ struct Found {
     tools: usize,
 }
 
-fn by_name<S: serde::Serializer>(state: &State, json: S) -> Result<S::Ok, S::Error> {
-    json.serialize_str(state.as_str())
-}
-
 pub async fn run(fleet: &Fleet, target: Target, printer: Printer) -> Result<(), Exit> {
     let servers = check_all(fleet, target.load()?).await;
     let report = Report { ok: servers.iter().all(|report| report.ok), servers };
@@ -61,7 +55,7 @@ pub async fn run(fleet: &Fleet, target: Target, printer: Printer) -> Result<(), 
 /// The outcome of each server's first attempt, in the file's order.
 async fn check_all(fleet: &Fleet, config: Config) -> Vec<ServerReport> {
     let names: Vec<String> = config.entries().iter().map(|entry| entry.name().into()).collect();
-    let mut reports: HashMap<Arc<str>, ServerReport> = HashMap::new();
+    let mut reports = HashMap::new();
     let mut waiting: BTreeSet<&str> = names.iter().map(String::as_str).collect();
     let mut events = fleet.events_without_notices();
     let spinner = Spinner::start("connecting");
@@ -84,13 +78,13 @@ async fn check_all(fleet: &Fleet, config: Config) -> Vec<ServerReport> {
                 && let Some(report) = report_of(&member, &status, started)
             {
                 waiting.remove(member.name());
-                reports.insert(member.name().into(), report);
+                reports.insert(member.name().to_owned(), report);
             }
         }
         let shown: Vec<&str> = waiting.iter().copied().take(NAMES_SHOWN).collect();
         spinner.set_message(&format!("waiting for {}", shown.join(", ")));
     }
-    names.iter().filter_map(|name| reports.remove(name.as_str())).collect()
+    names.iter().filter_map(|name| reports.remove(name)).collect()
 }
 
 fn report_of(member: &Member, status: &Status, started: Instant) -> Option<ServerReport> {
@@ -111,7 +105,7 @@ fn report_of(member: &Member, status: &Status, started: Instant) -> Option<Serve
     Some(ServerReport {
         server: member.name().into(),
         ok: status.state() == State::Connected || !member.is_enabled(),
-        state: status.state(),
+        state: status.state().as_str(),
         session,
         time_ms: status.since().saturating_duration_since(started).as_millis(),
         reason: status.reason().map(Into::into),
@@ -126,11 +120,7 @@ fn render(reports: &[ServerReport]) -> String {
         TextTable::with_header(&["SERVER", "STATE", "TRANSPORT", "REVISION", "TOOLS", "TIME"]);
     for report in reports {
         let name = (BOLD, report.server.clone());
-        let state = if report.ok {
-            (SUCCESS, report.state.to_string())
-        } else {
-            (FAILURE, "failed".into())
-        };
+        let (style, state) = if report.ok { (SUCCESS, report.state) } else { (FAILURE, "failed") };
         let time = (PLAIN, format!("{} ms", report.time_ms));
         let details = match &report.session {
             Some(Found { transport, revision, tools }) => {
@@ -142,7 +132,7 @@ fn render(reports: &[ServerReport]) -> String {
             }
             None => ["-"; 3].map(|cell| (DIM, cell.into())),
         };
-        table.row([name, state].into_iter().chain(details).chain([time]));
+        table.row([name, (style, state.into())].into_iter().chain(details).chain([time]));
     }
     format!("{}\n{}", table.render(None), conclusion(reports))
 }

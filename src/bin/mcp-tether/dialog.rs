@@ -1,7 +1,7 @@
-//! Puts a server's elicitation to the person at the terminal.
+//! Puts a server's elicitation to the person at the terminal, and reads what they type.
 
 use std::{
-    io::{self, IsTerminal as _},
+    io::{self, BufRead as _, IsTerminal as _, Read as _},
     sync::Arc,
 };
 
@@ -14,8 +14,10 @@ use crate::{
     output::{self, BOLD, DIM, escape, escape_block},
     progress::Hidden,
     schema::{Property, Schema},
-    stdin_lines,
 };
+
+/// Far more than anyone types or pastes on one line.
+const MAX_LINE_BYTES: u64 = 1 << 20;
 
 /// Locked for a whole dialog, so that elicitations come one at a time. Stdin is not read before the first.
 type Keyboard = Arc<Mutex<Option<mpsc::Receiver<String>>>>;
@@ -37,7 +39,7 @@ async fn ask(keyboard: Keyboard, request: ServerRequest) -> Result<Value, RpcErr
         return Ok(json!({ "action": "decline" }));
     }
     let mut keyboard = keyboard.lock().await;
-    let mut dialog = Dialog(keyboard.get_or_insert_with(stdin_lines::spawn));
+    let mut dialog = Dialog(keyboard.get_or_insert_with(typed_lines));
     let _spinner = Hidden::new();
     eprintln!("{BOLD}{} asks:{BOLD:#} {}", escape(server), escape_block(message));
     let answer = match params["url"].as_str().filter(|_| params["mode"] == "url") {
@@ -129,4 +131,19 @@ fn read_field(schema: Schema<'_>, line: &str) -> Result<Value, String> {
         true => Ok(value),
         false => Err(format!("must be {}", schema.summary())),
     }
+}
+
+/// A thread of its own reads them, since the runtime would wait for a blocking task at its end.
+pub fn typed_lines() -> mpsc::Receiver<String> {
+    let (sender, receiver) = mpsc::channel(1);
+    // Without a thread the sender is dropped, which reads as the end of the input.
+    _ = std::thread::Builder::new().spawn(move || {
+        let mut line = String::new();
+        while matches!(io::stdin().lock().take(MAX_LINE_BYTES).read_line(&mut line), Ok(1..))
+            && sender.blocking_send(line.trim_end_matches(['\r', '\n']).to_owned()).is_ok()
+        {
+            line.clear();
+        }
+    });
+    receiver
 }

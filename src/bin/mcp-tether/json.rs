@@ -1,10 +1,8 @@
 //! Output for a program: one JSON value a line.
 
-use mcp_tether::{Member, Status, Tool};
+use mcp_tether::{Event, FleetEvent, Status, Tool, internal::escape_with};
 use serde::Serialize;
 use serde_json::value::RawValue;
-
-use crate::output::escape_with;
 
 /// What `pipe` and `watch --json` write.
 #[derive(Serialize)]
@@ -47,6 +45,15 @@ pub struct CallError<'a> {
     pub data: Option<&'a RawValue>,
 }
 
+/// Empty for an event that has no line.
+pub fn event(event: &FleetEvent) -> String {
+    match event {
+        FleetEvent::Server { name, event: Event::State(status), .. } => state(name, status),
+        FleetEvent::Server { name, event: Event::Tools(listed), .. } => tools(name, listed),
+        _ => String::new(),
+    }
+}
+
 pub fn state(server: &str, status: &Status) -> String {
     let wait = status.next_try().map(|next| next.saturating_duration_since(status.since()));
     line(&Line::State {
@@ -59,11 +66,6 @@ pub fn state(server: &str, status: &Status) -> String {
 
 pub fn tools(server: &str, tools: &[Tool]) -> String {
     line(&Line::Tools { server, tools: tools.iter().map(Tool::name).collect() })
-}
-
-/// All that a reader needs to know about a server after it has missed events.
-pub fn snapshot(member: &Member) -> String {
-    tools(member.name(), &member.tools()) + &state(member.name(), &member.status())
 }
 
 /// The value on one line, with its newline. Raw JSON inside it keeps its meaning.

@@ -9,9 +9,9 @@ use serde_json::json;
 
 use crate::arguments::{LoginOptions, Remote, Target};
 use crate::{
+    dialog::typed_lines,
     exit::Exit,
     output::{Printer, SUCCESS, escape},
-    stdin_lines,
     target::join_names,
 };
 
@@ -76,7 +76,7 @@ fn show(prompt: &Prompt) {
 
 /// The first line of stdin that is not blank.
 async fn pasted_line() -> Option<String> {
-    let mut lines = stdin_lines::spawn();
+    let mut lines = typed_lines();
     loop {
         let line = lines.recv().await?;
         if !line.trim().is_empty() {

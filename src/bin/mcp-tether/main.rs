@@ -1,4 +1,4 @@
-//! The `mcp-tether` command. It uses the library's public API only.
+//! The `mcp-tether` command. It uses the library's public API, and a few items hidden from it.
 //!
 //! `arguments` parses the command line, and `target` turns it into servers. Each subcommand has a
 //! file or a folder of its name, but for those in `control`. They write through `output` for a person and `json` for a program,
@@ -24,7 +24,6 @@ mod reloader;
 mod schema;
 mod serve;
 mod signals;
-mod stdin_lines;
 mod table;
 mod target;
 mod tools;

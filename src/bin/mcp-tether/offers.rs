@@ -42,7 +42,7 @@ pub async fn resources(
     printer: Printer,
 ) -> Result<(), Exit> {
     start(fleet, target.load()?).await;
-    let list = async {
+    let Some(uri) = uri else {
         let mut offers = Offers { failures: failures(fleet), ..Offers::default() };
         offers.add("resources", fleet.list_resources().await, |it| {
             (it.uri(), it.description().or(it.name()), it.json())
@@ -50,9 +50,8 @@ pub async fn resources(
         offers.add("templates", fleet.list_resource_templates().await, |it| {
             (it.uri_template(), it.description().or(it.name()), it.json())
         });
-        offers
+        return offers.print("resource", printer).await;
     };
-    let Some(uri) = uri else { return list.await.print("resource", printer).await };
     let result = fleet.read_resource(&uri).await.map_err(|error| unrouted(fleet, error))?;
     printer.print(&result.json(), || result.contents().iter().map(content::part).collect()).await
 }
@@ -69,27 +68,19 @@ pub async fn prompts(
         .filter(|_| !is_stray)
         .ok_or_else(|| Exit::usage("write each argument as --arg key=value"))?;
     start(fleet, target.load()?).await;
-    let list = async {
+    let Some(name) = prompt else {
         let mut offers = Offers { failures: failures(fleet), ..Offers::default() };
         offers.add("prompts", fleet.list_prompts().await, |it| {
-            (
-                it.name(),
-                Some(signature(it.arguments()) + &it.description().unwrap_or_default()),
-                it.json(),
-            )
+            let summary = signature(it.arguments()) + &it.description().unwrap_or_default();
+            (it.name(), Some(summary), it.json())
         });
-        offers
+        return offers.print("prompt", printer).await;
     };
-    let Some(name) = prompt else { return list.await.print("prompt", printer).await };
     let result =
         fleet.get_prompt(&name, arguments).await.map_err(|error| unrouted(fleet, error))?;
     let message = |message: &mcp_tether::PromptMessage| {
-        let (role, body) = (message.role().unwrap_or_default(), message.content());
-        format!(
-            "{DIM}{}:{DIM:#}\n{}",
-            escape(&role),
-            body.as_ref().map(content::part).unwrap_or_default()
-        )
+        let body = message.content().as_ref().map(content::part).unwrap_or_default();
+        format!("{DIM}{}:{DIM:#}\n{body}", escape(&message.role().unwrap_or_default()))
     };
     printer.print(&result.json(), || result.messages().iter().map(message).collect()).await
 }

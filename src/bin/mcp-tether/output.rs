@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::builder::styling::{AnsiColor, Style};
-use mcp_tether::State;
+use mcp_tether::internal::{escape_with, printable};
 use serde::Serialize;
 
 use crate::{exit::Exit, json, progress::Stderr};
@@ -31,15 +31,6 @@ fn print_labelled(style: Style, label: &str, message: &str) {
     let line = format!("{style}{label}:{style:#} {}\n", escape(message));
     // A failure to write to stderr cannot be reported anywhere.
     let _ = Stderr.write_all(line.as_bytes());
-}
-
-pub fn style_of(state: State) -> Style {
-    match state {
-        State::Connected => SUCCESS,
-        State::Connecting | State::Degraded => WARNING,
-        State::Parked | State::Stopped => FAILURE,
-        _ => PLAIN,
-    }
 }
 
 /// A length of time in its two largest units.
@@ -102,7 +93,7 @@ pub fn ignore_broken_pipe(outcome: io::Result<()>) -> Result<(), Exit> {
 
 /// Keeps outside text on one line, and from acting on a terminal.
 pub fn escape(text: &str) -> String {
-    escape_with(text, |character| character.escape_default().collect())
+    printable(text.into())
 }
 
 /// As [`escape`], but keeps the text's lines and tabs.
@@ -111,22 +102,4 @@ pub fn escape_block(text: &str) -> String {
         '\n' | '\t' => character.into(),
         _ => character.escape_default().collect(),
     })
-}
-
-/// Replaces each character that acts on a terminal with its `escaped` form.
-pub fn escape_with(text: &str, escaped: fn(char) -> String) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if acts_on_a_terminal(character) {
-            shown += &escaped(character);
-        } else {
-            shown.push(character);
-        }
-    }
-    shown
-}
-
-/// Control characters, and the marks that break or reorder a line.
-fn acts_on_a_terminal(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -10,8 +10,7 @@ use std::{
     time::{Instant, SystemTime},
 };
 
-pub(crate) use deadline::Deadline;
-pub(crate) use deadline::{Clock, Pause};
+pub(crate) use deadline::{Clock, Deadline, Pause};
 
 /// Tokio's time, which a test can pause, in the type that the states take.
 pub(crate) fn now() -> Instant {

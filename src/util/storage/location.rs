@@ -17,6 +17,12 @@ pub(crate) fn state_dir(choice: &StateDir) -> Option<PathBuf> {
     }
 }
 
+/// The default state directory of a user who has set no variable to move it.
+#[cfg(feature = "cli")]
+pub fn state_dir_in_home() -> Option<PathBuf> {
+    os_default(env::consts::OS, home_dir(), |_| None)
+}
+
 fn os_default(
     os: &str,
     home: Option<PathBuf>,

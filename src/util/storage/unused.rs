@@ -38,6 +38,11 @@ pub(crate) fn remove_unused(state_dir: &Path) {
 fn is_unused(entry: &fs::DirEntry) -> bool {
     let name = entry.file_name();
     let digits = name.as_encoded_bytes().iter().take_while(|it| it.is_ascii_hexdigit()).count();
-    let used = || entry.metadata().and_then(|metadata| metadata.modified());
-    digits == DIGEST_DIGITS && used().is_ok_and(|it| it.elapsed().is_ok_and(|age| age > KEPT_FOR))
+    digits == DIGEST_DIGITS && is_older_than(&entry.path(), KEPT_FOR)
+}
+
+/// By the time of its last change. A symbolic link is not followed.
+pub(crate) fn is_older_than(path: &Path, age: Duration) -> bool {
+    let changed = fs::symlink_metadata(path).and_then(|metadata| metadata.modified());
+    changed.is_ok_and(|changed| changed.elapsed().is_ok_and(|elapsed| elapsed > age))
 }

@@ -14,7 +14,7 @@ pub(crate) enum Durability {
 }
 
 /// Creates `path` and its missing parents, with access for the user alone.
-pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);

@@ -16,7 +16,7 @@ use std::{
 
 use tokio::{
     sync::Notify,
-    task::{AbortHandle, spawn_blocking},
+    task::{JoinSet, spawn_blocking},
     time::sleep,
 };
 
@@ -29,7 +29,8 @@ const IGNORED_ENDINGS: [&str; 4] = [".log", ".swp", "~", "#"];
 
 pub struct Changes {
     changed: Arc<Notify>,
-    task: Option<AbortHandle>,
+    /// Dropping it ends the scans.
+    _scans: JoinSet<()>,
 }
 
 struct Scanner {
@@ -41,27 +42,21 @@ struct Scanner {
 impl Changes {
     /// Make it before the files are first read, or a change in between is missed.
     pub fn under(roots: Vec<PathBuf>) -> Self {
-        let changed = Arc::<Notify>::default();
-        let task = (!roots.is_empty()).then(|| {
+        let (changed, mut scans) = (Arc::<Notify>::default(), JoinSet::new());
+        if !roots.is_empty() {
             let scanner = Arc::new(Scanner {
                 roots,
                 #[cfg(target_os = "linux")]
                 inotify: inotify::Inotify::new(),
             });
-            tokio::spawn(report(scanner.digest(), scanner, changed.clone())).abort_handle()
-        });
-        Self { changed, task }
+            scans.spawn(report(scanner.digest(), scanner, changed.clone()));
+        }
+        Self { changed, _scans: scans }
     }
 
     /// Resolves once for all the changes since it last did. Cancel safe.
     pub async fn next(&self) {
         self.changed.notified().await;
-    }
-}
-
-impl Drop for Changes {
-    fn drop(&mut self) {
-        self.task.iter().for_each(AbortHandle::abort);
     }
 }
 

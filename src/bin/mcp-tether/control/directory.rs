@@ -6,6 +6,8 @@ use std::{
     process,
 };
 
+use mcp_tether::internal::{create_private_dir, state_dir_in_home};
+
 const EXTENSION: &str = "sock";
 
 pub struct Directory(PathBuf);
@@ -13,27 +15,23 @@ pub struct Directory(PathBuf);
 impl Directory {
     /// It depends on the home alone, since hosts withhold other variables from `serve`.
     pub fn find() -> io::Result<Self> {
-        let home = env::home_dir().filter(|home| home.is_absolute());
-        let home = home.ok_or_else(|| io::Error::other("there is no home directory"))?;
-        let (state, machine) = match env::consts::OS {
-            "windows" => ("AppData/Local", String::new()),
+        let state =
+            state_dir_in_home().ok_or_else(|| io::Error::other("there is no home directory"))?;
+        let machine = match env::consts::OS {
             // A Mac changes its name with the network.
-            "macos" => ("Library/Application Support", String::new()),
+            "windows" | "macos" => String::new(),
             // In a shared home, the sockets of other machines would look stale.
-            _ => (".local/state", gethostname::gethostname().to_string_lossy().replace('/', "-")),
+            _ => gethostname::gethostname().to_string_lossy().replace('/', "-"),
         };
         // `sudo` may keep the home.
         #[cfg(unix)]
         let machine = format!("-{}-{machine}", rustix::process::geteuid().as_raw());
-        Ok(Self(home.join(state).join("mcp-tether").join(format!("run{machine}"))))
+        Ok(Self(state.join(format!("run{machine}"))))
     }
 
     /// Makes the directory, and gives a path in it that no other process has had.
     pub fn new_socket(&self) -> io::Result<PathBuf> {
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        let made = builder.recursive(true).create(&self.0).and_then(|()| self.make_private());
+        let made = create_private_dir(&self.0).and_then(|()| self.make_private());
         made.map_err(|error| self.unusable(error))?;
         Ok(self.0.join(format!("{}-{:016x}.{EXTENSION}", process::id(), rand::random::<u64>())))
     }

@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc};
 
-use mcp_tether::{Delivery, Fleet};
+use mcp_tether::{Delivery, Fleet, RpcError};
 use serde_json::value::RawValue;
 use tokio::{sync::Semaphore, task::JoinSet};
 
@@ -66,30 +66,23 @@ async fn answer(fleet: &Fleet, call: &Call) -> String {
     };
     match outcome {
         Ok(result) => json::line(&Line::Result { id, result: result.json() }),
-        Err(error) => json::line(&Line::Failure {
-            id,
-            error: CallError {
-                delivery: error.delivery().as_str(),
-                message: &error.to_string(),
-                code: error.rpc().map(|rpc| rpc.code()),
-                data: error.rpc().and_then(|rpc| rpc.raw_data()),
-            },
-        }),
+        Err(error) => failure(id, error.delivery(), &error.to_string(), error.rpc()),
     }
 }
 
 pub fn not_run_reply(id: &RawValue, message: &str) -> String {
-    failure(id, Delivery::NotRun, message)
+    failure(id, Delivery::NotRun, message, None)
 }
 
 /// In place of a reply that could not be kept for the reader.
 pub fn lost_reply(id: &RawValue, error: &io::Error) -> String {
     let message =
         format!("the reply is lost: stdout was not read, and the temporary file failed: {error}");
-    failure(id, Delivery::Unknown, &message)
+    failure(id, Delivery::Unknown, &message, None)
 }
 
-fn failure(id: &RawValue, delivery: Delivery, message: &str) -> String {
-    let error = CallError { delivery: delivery.as_str(), message, code: None, data: None };
+fn failure(id: &RawValue, delivery: Delivery, message: &str, rpc: Option<&RpcError>) -> String {
+    let (code, data) = (rpc.map(RpcError::code), rpc.and_then(RpcError::raw_data));
+    let error = CallError { delivery: delivery.as_str(), message, code, data };
     json::line(&Line::Failure { id, error })
 }

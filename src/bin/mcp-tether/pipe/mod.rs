@@ -10,7 +10,7 @@ mod unread;
 
 use std::{io, pin::pin, time::Duration};
 
-use mcp_tether::{Event, Events, Fleet, FleetEvent};
+use mcp_tether::{Events, Fleet, FleetEvent};
 
 use self::{calls::Calls, input::Input, request::Request, unread::Unread};
 use crate::{
@@ -136,14 +136,8 @@ impl Pipe<'_> {
 
     fn report(&mut self, event: FleetEvent) {
         match event {
-            FleetEvent::Server { name, event: Event::State(status), .. } => {
-                self.writer.send(json::state(&name, &status));
-            }
-            FleetEvent::Server { name, event: Event::Tools(tools), .. } => {
-                self.writer.send(json::tools(&name, &tools));
-            }
             FleetEvent::Missed(_) => self.catch_up(),
-            _ => {}
+            _ => self.writer.send(json::event(&event)),
         }
     }
 
@@ -152,7 +146,8 @@ impl Pipe<'_> {
         while self.events.try_next().is_some() {}
         self.send_error("events were dropped while stdout was not read; the present states follow");
         for member in self.fleet.members() {
-            self.writer.send(json::snapshot(&member));
+            self.writer.send(json::tools(member.name(), &member.tools()));
+            self.writer.send(json::state(member.name(), &member.status()));
         }
     }
 

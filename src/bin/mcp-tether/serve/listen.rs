@@ -165,13 +165,10 @@ async fn serve_connection(stream: TcpStream, service: GatewayService) {
 }
 
 /// Leaves a quarter of the open files for the servers.
-#[cfg(unix)]
 fn connection_limit() -> usize {
-    let files = super::open_files::limit().and_then(|it| usize::try_from(it).ok());
-    files.map_or(MAX_CONNECTIONS, |files| (files / 4 * 3).min(MAX_CONNECTIONS))
-}
-
-#[cfg(not(unix))]
-fn connection_limit() -> usize {
+    #[cfg(unix)]
+    if let Some(files) = super::open_files::limit().and_then(|it| usize::try_from(it).ok()) {
+        return MAX_CONNECTIONS.min(files / 4 * 3);
+    }
     MAX_CONNECTIONS
 }

@@ -20,18 +20,12 @@ pub fn render(entry: &CatalogTool, width: Option<usize>) -> String {
         (_, true) if tool.annotations().is_some() => "  destructive",
         _ => "",
     };
-    let mut page = Page {
-        text: format!("{BOLD}{}{BOLD:#}{DIM}{kind}{DIM:#}\n", entry.name()),
-        width,
-        shown: 0,
-    };
+    let text = format!("{BOLD}{}{BOLD:#}{DIM}{kind}{DIM:#}\n", entry.name());
+    let mut page = Page { text, width, shown: 0 };
     page.paragraph(&tool.description().unwrap_or_default(), 0);
     let root = Schema::parse(tool.input_schema());
-    page.text += if Schema::of(&root).properties().is_empty() {
-        "\nIt lists no parameters.\n"
-    } else {
-        "\n"
-    };
+    let is_empty = Schema::of(&root).properties().is_empty();
+    page.text += if is_empty { "\nIt lists no parameters.\n" } else { "\n" };
     page.parameters(Schema::of(&root), 1);
     page.text
 }
@@ -56,10 +50,8 @@ impl Page {
             let (indent, name, facts) =
                 ("  ".repeat(depth), escape(property.name), escape(&facts.join(", ")));
             _ = writeln!(self.text, "{indent}{BOLD}{name}{BOLD:#}  {DIM}{facts}{DIM:#}");
-            self.paragraph(
-                schema.keyword("description").and_then(|it| it.as_str()).unwrap_or_default(),
-                depth + 2,
-            );
+            let description = schema.keyword("description").and_then(|it| it.as_str());
+            self.paragraph(description.unwrap_or_default(), depth + 2);
             if depth < MAX_DEPTH {
                 self.parameters(if schema.is_list() { schema.items() } else { schema }, depth + 1);
             }
@@ -69,12 +61,9 @@ impl Page {
     fn paragraph(&mut self, text: &str, depth: usize) {
         let (indent, text) = ("  ".repeat(depth), escape_block(text.trim()));
         let options = textwrap::Options::new(self.width.unwrap_or(usize::MAX));
+        let options = options.initial_indent(&indent).subsequent_indent(&indent);
         if !text.is_empty() {
-            _ = writeln!(
-                self.text,
-                "{}",
-                textwrap::fill(&text, options.initial_indent(&indent).subsequent_indent(&indent))
-            );
+            _ = writeln!(self.text, "{}", textwrap::fill(&text, options));
         }
     }
 }

@@ -4,6 +4,8 @@
 
 mod detail;
 
+use std::collections::BTreeMap;
+
 use mcp_tether::{CatalogTool, Config, Fleet};
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -16,11 +18,6 @@ use crate::{
     table::{TextTable, terminal_width},
     target::join_names,
 };
-
-#[derive(Serialize)]
-struct ToolList<'a> {
-    tools: Vec<ToolEntry<'a>>,
-}
 
 #[derive(Serialize)]
 struct ToolEntry<'a> {
@@ -44,7 +41,7 @@ pub async fn run(
     if let (Some(name), []) = (&tool, tools.as_slice()) {
         return Err(Exit::failed(not_found(fleet, name)));
     }
-    let list = ToolList { tools: tools.iter().copied().map(tool_entry).collect() };
+    let list = BTreeMap::from([("tools", Vec::from_iter(tools.iter().copied().map(tool_entry)))]);
     let text = || match tool {
         Some(_) => {
             Vec::from_iter(tools.iter().map(|it| detail::render(it, terminal_width()))).join("\n")
@@ -89,13 +86,8 @@ pub fn failures(fleet: &Fleet) -> Vec<String> {
 }
 
 fn tool_entry(entry: &CatalogTool) -> ToolEntry<'_> {
-    let tool = entry.tool();
-    ToolEntry {
-        name: entry.name(),
-        server: entry.server(),
-        tool: tool.name(),
-        definition: tool.json(),
-    }
+    let (name, server, tool) = (entry.name(), entry.server(), entry.tool());
+    ToolEntry { name, server, tool: tool.name(), definition: tool.json() }
 }
 
 fn render(tools: &[&CatalogTool]) -> String {

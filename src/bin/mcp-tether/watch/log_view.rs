@@ -23,28 +23,24 @@ impl LogView {
             return json::state(server, status);
         }
         let wait = status.next_try().map(|next| next.saturating_duration_since(status.since()));
-        let retry = wait
-            .map(|wait| format!(" (next try in {})", format_duration(wait)))
-            .unwrap_or_default();
-        timestamped(&format!("{server}: {status}{retry}"))
+        let retry = wait.map(|wait| format!(" (next try in {})", format_duration(wait)));
+        timestamped(&format!("{server}: {status}{}", retry.unwrap_or_default()))
     }
 }
 
 impl View for LogView {
     fn event(&mut self, event: FleetEvent) -> String {
         match event {
-            FleetEvent::Server { name, event: Event::State(status), .. } => {
-                self.state(&name, &status)
-            }
-            FleetEvent::Server { name, event: Event::Tools(tools), .. } if self.is_json => {
-                json::tools(&name, &tools)
-            }
-            FleetEvent::Server { name, event: Event::Tools(tools), .. } => {
-                timestamped(&format!("{name}: {}", pluralize(tools.len(), "tool")))
-            }
             FleetEvent::Missed(_) => {
                 let members = self.fleet.members();
                 members.iter().map(|member| self.state(member.name(), &member.status())).collect()
+            }
+            _ if self.is_json => json::event(&event),
+            FleetEvent::Server { name, event: Event::State(status), .. } => {
+                self.state(&name, &status)
+            }
+            FleetEvent::Server { name, event: Event::Tools(tools), .. } => {
+                timestamped(&format!("{name}: {}", pluralize(tools.len(), "tool")))
             }
             _ => String::new(),
         }

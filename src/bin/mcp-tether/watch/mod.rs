@@ -29,7 +29,9 @@ const TICK: Duration = Duration::from_millis(250);
 
 /// Turns what happens into text.
 trait View {
-    fn event(&mut self, event: FleetEvent) -> String;
+    fn event(&mut self, _: FleetEvent) -> String {
+        String::new()
+    }
     fn reloaded(&mut self, outcome: reloader::ReloadResult) -> String;
     fn tick(&mut self) -> String {
         String::new()

@@ -3,12 +3,12 @@
 use std::time::Instant;
 
 use clap::builder::styling::Style;
-use mcp_tether::{Fleet, FleetEvent, Member, State};
+use mcp_tether::{Fleet, Member, State};
 
 use super::View;
 use crate::reloader::{ReloadResult, summary};
 use crate::{
-    output::{self, BOLD, DIM, FAILURE, PLAIN, WARNING, format_duration, pluralize},
+    output::{BOLD, DIM, FAILURE, PLAIN, SUCCESS, WARNING, format_duration, pluralize},
     table::TextTable,
 };
 
@@ -65,9 +65,15 @@ impl TableView {
         let (status, now) = (member.status(), Instant::now());
         let wait = status.next_try().map(|next| next.saturating_duration_since(now));
         let error = member.snapshot().last_error().unwrap_or_default().to_owned();
+        let style = match status.state() {
+            State::Connected => SUCCESS,
+            State::Connecting | State::Degraded => WARNING,
+            State::Parked | State::Stopped => FAILURE,
+            _ => PLAIN,
+        };
         vec![
             name,
-            (output::style_of(status.state()), format!("{:10}", status.state())),
+            (style, format!("{:10}", status.state())),
             (PLAIN, format_duration(now.saturating_duration_since(status.since()))),
             (PLAIN, member.tools().len().to_string()),
             (PLAIN, wait.map(|wait| format!("in {}", format_duration(wait))).unwrap_or_default()),
@@ -77,10 +83,6 @@ impl TableView {
 }
 
 impl View for TableView {
-    fn event(&mut self, _: FleetEvent) -> String {
-        String::new()
-    }
-
     fn reloaded(&mut self, outcome: ReloadResult) -> String {
         self.notes = match outcome {
             Ok((changes, warnings)) => {

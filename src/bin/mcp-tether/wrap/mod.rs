@@ -1,10 +1,8 @@
 //! `wrap` and `unwrap`: put `serve` in front of the servers in hosts' files, and take it out.
 //!
 //! The library's `config::wrap` does the editing. This finds the path of the `program`, chooses
-//! the files, and prints a `report`, or else lists the files that it has `found`.
+//! the files, and prints a `report`, or else lists the files that it has found.
 
-mod arguments;
-mod found;
 mod program;
 mod report;
 
@@ -13,22 +11,25 @@ use std::{env, path::Path};
 use mcp_tether::config::wrap::{Direction, Edit, Editor, Outcome, user_files};
 use mcp_tether::config::{ConfigErrorKind, Loader};
 
-use self::arguments::Files;
-pub use self::arguments::{Unwrap, Wrap};
 use self::report::{FileReport, Report};
-use crate::{exit::Exit, output::Printer, target::join_names};
+use crate::{
+    arguments::{Files, Wrap},
+    exit::Exit,
+    output::Printer,
+    target::join_names,
+};
 
 pub async fn wrap(Wrap { files, lazy, idle }: Wrap, printer: Printer) -> Result<(), Exit> {
     if files.config.is_none() && !files.all {
-        return found::print("wrap", printer).await;
+        return report::print_found("wrap", printer).await;
     }
     let editor = editor(Direction::Wrap, &files, program::lasting_path()?);
     run(Editor { lazy, idle, ..editor }, &files, printer).await
 }
 
-pub async fn unwrap(Unwrap { files }: Unwrap, printer: Printer) -> Result<(), Exit> {
+pub async fn unwrap(files: Files, printer: Printer) -> Result<(), Exit> {
     if files.config.is_none() && !files.all {
-        return found::print("unwrap", printer).await;
+        return report::print_found("unwrap", printer).await;
     }
     // Any copy may unwrap. Its path serves only to recognise a program that has been renamed.
     let program = env::current_exe().unwrap_or_default().display().to_string();

@@ -1,14 +1,14 @@
-//! What `wrap` and `unwrap` did, for a person or as JSON.
+//! What `wrap` and `unwrap` did, or the files that they could change, for a person or as JSON.
 
 use std::{env, fmt::Write, path::Path};
 
-use mcp_tether::config::Dialect;
-use mcp_tether::config::wrap::{Direction, Edit, EditedEntry, Outcome};
+use mcp_tether::config::wrap::{Direction, Edit, EditedEntry, Outcome, user_files};
+use mcp_tether::config::{Dialect, Loader};
 use serde::Serialize;
+use serde_json::json;
 
-use super::arguments::Files;
-use crate::output::{BOLD, DIM, FAILURE, PLAIN, SUCCESS, WARNING, escape};
-use crate::table::TextTable;
+use crate::output::{BOLD, DIM, FAILURE, PLAIN, Printer, SUCCESS, WARNING, escape};
+use crate::{arguments::Files, exit::Exit, table::TextTable};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -129,6 +129,25 @@ impl Report {
     }
 }
 
+/// The hosts' files, for a command that is given no target.
+pub async fn print_found(verb: &str, printer: Printer) -> Result<(), Exit> {
+    let of_user = user_files();
+    let (mut table, mut files) = (TextTable::with_header(&["HOST", "SCOPE", "FILE"]), Vec::new());
+    for found in Loader::new().find_files() {
+        let scope = if of_user.contains(&found) { "user" } else { "project" };
+        let (dialect, path) = (found.0, found.1.display().to_string());
+        table.row([(BOLD, title(dialect)), (PLAIN, scope), (PLAIN, &from_home(&path))]);
+        files.push(json!({ "host": dialect.as_str(), "scope": scope, "path": path }));
+    }
+    let text = if files.is_empty() {
+        "No known host has a config file here. Name one with --config FILE.\n".into()
+    } else {
+        let advice = format!("Add --all to {verb} the user's files, or --config FILE for any one");
+        format!("{}Nothing was changed. {advice}.\n", table.render(None))
+    };
+    printer.print(&json!({ "files": files }), || text).await
+}
+
 /// With quotes around each word that a shell would split or expand.
 fn join(words: &[String]) -> String {
     let is_plain = |it: char| {
@@ -142,13 +161,13 @@ fn join(words: &[String]) -> String {
     words.collect::<Vec<_>>().join(" ")
 }
 
-pub fn from_home(path: &str) -> String {
+fn from_home(path: &str) -> String {
     let home = env::home_dir().filter(|home| home.is_absolute());
     let rest = home.and_then(|home| Path::new(path).strip_prefix(home).ok());
     rest.map_or(path.to_owned(), |rest| Path::new("~").join(rest).display().to_string())
 }
 
-pub fn title(dialect: Dialect) -> &'static str {
+fn title(dialect: Dialect) -> &'static str {
     match dialect {
         Dialect::ClaudeDesktop => "Claude Desktop",
         Dialect::ClaudeCode => "Claude Code",
