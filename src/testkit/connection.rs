@@ -1,6 +1,5 @@
 //! Sends the mock's messages to one client.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
@@ -15,31 +14,6 @@ pub(super) struct Connection {
     output: mpsc::UnboundedSender<Output>,
     /// The open `subscriptions/listen`, whose id goes into unprompted notifications.
     listening: Arc<Lock<Option<Received>>>,
-}
-
-/// The mock's own requests that have no response yet.
-#[derive(Default)]
-pub(super) struct PendingRequests {
-    last_id: u64,
-    open: BTreeMap<u64, oneshot::Sender<Value>>,
-}
-
-/// The id of a request, and where its response will arrive.
-type PendingRequest = (u64, oneshot::Receiver<Value>);
-
-impl PendingRequests {
-    pub(super) fn open(&mut self) -> PendingRequest {
-        let (sender, receiver) = oneshot::channel();
-        self.last_id += 1;
-        self.open.insert(self.last_id, sender);
-        (self.last_id, receiver)
-    }
-
-    pub(super) fn resolve(&mut self, response: &Received) {
-        if let Some(waiter) = response.id().as_u64().and_then(|id| self.open.remove(&id)) {
-            let _ = waiter.send(response.json().clone());
-        }
-    }
 }
 
 impl Connection {
@@ -90,11 +64,9 @@ impl Connection {
     /// Sends a request, and waits for its response unless the client leaves first.
     pub(super) async fn ask(
         &self,
-        (id, response): PendingRequest,
-        method: &str,
-        params: Value,
+        request: Value,
+        response: oneshot::Receiver<Value>,
     ) -> Option<Value> {
-        let request = json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params });
         self.emit(Output::Message(request));
         tokio::select! {
             biased;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, MutexGuard};
 
-use serde_json::Value;
-use tokio::sync::Notify;
+use serde_json::{Value, json};
+use tokio::sync::{Notify, oneshot};
 
-use super::connection::{Connection, PendingRequests};
+use super::connection::Connection;
 use super::script::Step;
 use super::{Era, Received, Script, standard};
 use crate::util::lock::Lock;
@@ -30,7 +30,9 @@ pub struct Mock {
 #[derive(Default)]
 pub(super) struct State {
     pub(super) era: Era,
-    pending: PendingRequests,
+    /// Where the response to each of the mock's own requests goes, by its id.
+    asked: BTreeMap<u64, oneshot::Sender<Value>>,
+    last_id: u64,
     tools: Vec<Value>,
     by_method: BTreeMap<String, Handler>,
     by_tool: BTreeMap<String, Handler>,
@@ -167,8 +169,10 @@ impl Mock {
         if state.sink.is_none() {
             state.journal.push(received.clone());
         }
-        if received.method() == "RESPONSE" {
-            state.pending.resolve(received);
+        if received.method() == "RESPONSE"
+            && let Some(asker) = received.id().as_u64().and_then(|id| state.asked.remove(&id))
+        {
+            let _ = asker.send(received.json().clone());
         }
         let sink = state.sink.clone();
         // A test's closures run unlocked, so that they may use the mock.
@@ -204,8 +208,10 @@ impl Mock {
                 Step::Progress(progress) => connection.progress(&cause, progress),
                 Step::Notify(method, params) => connection.notify(&cause, &method, params),
                 Step::Ask(method, params) => {
-                    let request = self.state().pending.open();
-                    responses.extend(connection.ask(request, &method, params).await);
+                    let (id, response) = self.state().open_request();
+                    let request =
+                        json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params });
+                    responses.extend(connection.ask(request, response).await);
                 }
                 Step::Emit(output) => connection.emit(output),
             }
@@ -220,6 +226,13 @@ impl Mock {
 }
 
 impl State {
+    fn open_request(&mut self) -> (u64, oneshot::Receiver<Value>) {
+        let (sender, receiver) = oneshot::channel();
+        self.last_id += 1;
+        self.asked.insert(self.last_id, sender);
+        (self.last_id, receiver)
+    }
+
     fn handler_for(&self, received: &Received) -> Option<Handler> {
         let tool = received.params()["name"].as_str().filter(|_| received.method() == "tools/call");
         tool.and_then(|name| self.by_tool.get(name))

@@ -15,9 +15,7 @@ pub(super) use channel::LineChannel;
 pub(super) use queue::Queue;
 pub(super) use reader::Reader;
 #[cfg(feature = "stdio")]
-pub(super) use reader::Stray;
-#[cfg(feature = "stdio")]
-pub(super) use reader::poll_chunk;
+pub(super) use reader::{Stray, poll_chunk};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     time::timeout,

@@ -133,12 +133,10 @@ impl Supervised {
             let swept = timeout(ENGINE_TIMEOUT, end_leftovers(&client, state_dir)).await;
             engine_was_down = matches!(swept, Ok(Err(_)));
             let (state_dir, engine) = (state_dir.to_owned(), client.engine());
-            match unwind::blocking(move || Record::write(&state_dir, engine, container)).await {
-                Ok(Ok(written)) => record = Some(written),
-                Ok(Err(error)) | Err(error) => {
-                    tracing::debug!(%error, "cannot record the container")
-                }
-            }
+            let written =
+                unwind::blocking(move || Record::write(&state_dir, engine, container)).await;
+            let failed = |error: &_| tracing::debug!(%error, "cannot record the container");
+            record = written.flatten().inspect_err(failed).ok();
         }
         #[cfg(unix)]
         let watchdog = watchdog::Watchdog::spawn(&client, container)

@@ -16,7 +16,6 @@ use std::cell::LazyCell;
 
 #[cfg(feature = "http")]
 pub(super) use self::malware::MalwareChecker;
-use self::source::Sources;
 pub(super) use self::{
     arguments::{Invocation, Listed, Syntax},
     command_line::{Place, calls},
@@ -41,7 +40,7 @@ impl PackageLaunch {
     pub fn named_by(plan: &LaunchPlan) -> Self {
         let mut launch = Self::default();
         for call in calls(plan.program.as_ref(), &plan.args, false) {
-            let sources = LazyCell::new(|| Sources::of(&call, plan));
+            let sources = LazyCell::new(|| source::gather(&call, plan));
             for package in call.launcher.packages(&call.args).unwrap_or_default() {
                 if !sources.are_public_for(&package) {
                     tracing::debug!(%package, "not checked for malware: it has a source of its own");

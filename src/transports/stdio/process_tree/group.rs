@@ -78,9 +78,9 @@ impl ProcessTree {
         if let Some((state_dir, server)) = state_dir.zip(server) {
             let (watchdog, mark) = (self.watchdog_group, self.mark);
             let write = move || pid_files::write(&state_dir, watchdog, server, mark);
-            match unwind::blocking(write).await {
-                Ok(Ok(pid_file)) => self.pid_file = Some(pid_file),
-                Ok(Err(error)) | Err(error) => tracing::debug!(%error, "cannot write the pid file"),
+            match unwind::blocking(write).await.flatten() {
+                Ok(pid_file) => self.pid_file = Some(pid_file),
+                Err(error) => tracing::debug!(%error, "cannot write the pid file"),
             }
         }
         self.is_starting = false;

@@ -19,17 +19,14 @@ mod watchdog;
 
 use std::{io, pin::pin, time::Duration};
 
-#[cfg(unix)]
-pub(super) use group::ProcessTree;
-#[cfg(windows)]
-pub(super) use job::{ProcessTree, kill_orphans};
-#[cfg(unix)]
-pub(super) use pid_files::kill_orphans;
 use tokio::io::{AsyncReadExt, copy, sink};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
+
+#[cfg(windows)]
+pub(super) use self::job::{ProcessTree, kill_orphans};
 #[cfg(unix)]
-pub(super) use watchdog::shell;
+pub(super) use self::{group::ProcessTree, pid_files::kill_orphans, watchdog::shell};
 
 /// How long a tree gets to exit after its stdin is closed, and again after SIGTERM.
 pub(super) const GRACE: Duration = Duration::from_secs(2);

@@ -95,7 +95,7 @@ fn kill_orphans_now(directory: &Path) {
             }
             Some(Ok(_)) => false,
             Some(Err(_damaged)) => true,
-            None => is_abandoned(&path),
+            None => storage::is_older_than(&path, ABANDONED_AFTER),
         };
         finished.extend(is_finished.then_some(path));
     }
@@ -184,11 +184,6 @@ fn signallable(id: &ProcessId) -> Option<Pid> {
 
 fn existing_pid(id: &ProcessId) -> Option<Pid> {
     signallable(id).filter(|_| id.state().is_ok_and(|state| state != ProcessState::Gone))
-}
-
-fn is_abandoned(path: &Path) -> bool {
-    let written = fs::symlink_metadata(path).and_then(|metadata| metadata.modified());
-    written.is_ok_and(|written| written.elapsed().is_ok_and(|age| age > ABANDONED_AFTER))
 }
 
 #[cfg(test)]

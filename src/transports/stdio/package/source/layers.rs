@@ -22,7 +22,7 @@ const PIP: Syntax = Syntax {
 };
 
 /// The arguments win over the variables, and those over the files.
-pub(super) fn gather(call: &Call, plan: &LaunchPlan) -> Sources {
+pub(crate) fn gather(call: &Call, plan: &LaunchPlan) -> Sources {
     let mut environment = plan.environment.clone();
     for (name, value) in call.preamble.iter().filter_map(|word| word.split_once('=')) {
         environment.set(name.trim_start_matches("$env:"), value);
@@ -107,11 +107,8 @@ impl Layers {
 
     fn pip(&mut self, invocation: &Invocation) {
         let words = invocation.values(&["--pip-args"]).flat_map(str::split_whitespace);
-        self.options(&Invocation::read(
-            &Vec::from_iter(words.map(str::to_owned)),
-            &PIP,
-            usize::MAX,
-        ));
+        let words = Vec::from_iter(words.map(str::to_owned));
+        self.options(&Invocation::read(&words, &PIP, usize::MAX));
         self.variables(&["pip_"]);
         let named = self.sources.first(&["config-file"]);
         if named.is_some_and(|file| ["/dev/null", "nul"].contains(&file)) {

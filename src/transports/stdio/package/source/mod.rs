@@ -6,11 +6,8 @@
 mod file;
 mod layers;
 
-use super::{
-    command_line::Call,
-    spec::{Ecosystem, Package},
-};
-use crate::transports::stdio::launch_plan::LaunchPlan;
+pub(super) use self::layers::gather;
+use super::spec::{Ecosystem, Package};
 
 const PUBLIC_HOSTS: [&str; 5] = [
     "registry.npmjs.org",
@@ -28,14 +25,9 @@ const FURTHER_INDEXES: [&str; 4] = ["index", "index.url", "extra-index-url", "fi
 
 /// A launcher's settings, those that win first. A value may hold a password.
 #[derive(Default)]
-pub(super) struct Sources(Vec<(String, String)>);
+pub(crate) struct Sources(Vec<(String, String)>);
 
 impl Sources {
-    /// Blocks.
-    pub fn of(call: &Call, plan: &LaunchPlan) -> Self {
-        layers::gather(call, plan)
-    }
-
     pub fn are_public_for(&self, package: &Package) -> bool {
         match package.ecosystem {
             Ecosystem::Npm => {
