@@ -44,6 +44,12 @@ impl Filter {
             return tools.clone();
         }
         self.warn_of_unmatched(server, tools);
+        let is_denied = |tool: &Tool| self.rules.iter().any(|rules| rules.deny(tool.name()));
+        if !tools.is_empty() && tools.iter().all(is_denied) && !self.has_warned.swap(true, Relaxed)
+        {
+            let server = printable(server.into());
+            tracing::warn!("the settings of the config's own host deny every tool of `{server}`");
+        }
         tools.iter().filter(|tool| self.allows(tool.name())).cloned().collect()
     }
 

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     policy::task::{TaskForm, TaskState},
     protocol::{Method, ToolResult},
-    settings::{Identity, Settings},
+    settings::Identity,
     states::Connected,
 };
 
@@ -48,7 +48,7 @@ pub struct TaskHandle {
     version: Version,
     /// The server's identity, or its name if its transport has none.
     server: String,
-    /// For a remote server: its `Settings::address`, which outlives a bearer token.
+    /// Its `Identity::address`, which outlives a bearer token.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     address: Option<String>,
     is_extension: bool,
@@ -109,26 +109,19 @@ impl Follower {
         }
     }
 
-    /// What a handle calls the server.
-    fn owner(&self) -> String {
+    /// The server's identity, if it has one, and its name.
+    fn owner(&self) -> (Option<Identity>, &str) {
         let server = self.route().server();
-        server.latest_identity().map_or_else(|| server.name().to_owned(), |it| it.to_string())
-    }
-
-    fn address(&self) -> Option<String> {
-        self.route().server().settings().address().map(|it| it.to_string())
+        (server.latest_identity(), server.name())
     }
 }
 
 impl TaskHandle {
     /// Whether the task is one of the server that has this identity, or else this name.
     pub(crate) fn belongs_to(&self, identity: Option<Identity>, name: &str) -> bool {
-        identity.map_or(self.server == name, |identity| self.server == identity.to_string())
-    }
-
-    /// Whether the task is one of the server that has these settings, though its token may be new.
-    pub(crate) fn is_at(&self, settings: &Settings) -> bool {
-        settings.address().is_some_and(|it| self.address == Some(it.to_string()))
+        identity.map_or(self.server == name, |identity| {
+            self.server == identity.to_string() || self.address == Some(identity.address(name))
+        })
     }
 }
 
@@ -140,10 +133,11 @@ impl Task {
         let begun = call.drive(route, pin!(dispatch.begin_tool_call(request))).await;
         let (progress, handle) = match begun {
             Ok(Begun::Task(open)) => {
+                let (identity, name) = follower.owner();
                 let handle = TaskHandle {
                     version: Version,
-                    server: follower.owner(),
-                    address: follower.address(),
+                    server: identity.map_or_else(|| name.to_owned(), |it| it.to_string()),
+                    address: identity.map(|it| it.address(name)),
                     is_extension: open.task.form == TaskForm::Extension,
                     tool: request.tool().unwrap_or_default().to_owned(),
                     id: open.task.id.clone(),
@@ -168,7 +162,8 @@ impl Task {
         let session = perform::operation(route, waiting, AnySession).await;
         session.map_err(|error| error.may_have_run(true))?;
         let server = &route.endpoint().parts.server;
-        if handle.server != follower.owner() && !handle.is_at(&server.settings()) {
+        let (identity, name) = follower.owner();
+        if !handle.belongs_to(identity, name) {
             let message = "the task belongs to a server with another command, address or account";
             return Err(Error::new(ErrorKind::Task, message).may_have_run(true));
         }

@@ -23,6 +23,11 @@ pub(super) struct Plugin {
 }
 
 impl ClaudeCode {
+    /// False also for whoever writes a plugin, and has it open as their project.
+    pub(super) fn is_only_a_plugin(&self) -> bool {
+        self.plugin.as_ref().is_some_and(|plugin| plugin.root != self.project)
+    }
+
     /// The variables that Claude Code defines for this file, with their values.
     pub(super) fn directories(&self) -> impl Iterator<Item = (&'static str, &Path)> {
         let plugin = self.plugin.as_ref();

@@ -15,6 +15,12 @@
 //! # Ok::<(), mcp_tether::config::ConfigError>(())
 //! ```
 
+// The `loader` has `document` parse the text into nodes with positions. `server_list` finds the
+// entries, in the file's `dialect`, whose `rules` say how they are read. `entry` makes a `Server` of
+// each, with references expanded from `variables`. `switches` reads what turns servers off from
+// outside an entry, with `server_rules` for Claude Code's lists and `restrictions` for tools.
+// `locations` and `workspace` find files and projects, and `wrap` edits a file for the command.
+
 mod claude_code;
 mod dialect;
 mod document;

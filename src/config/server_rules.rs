@@ -17,11 +17,8 @@ pub(super) struct ServerRules {
 enum Rule {
     Name(String),
     Command(Vec<String>),
-    /// Apart, so that a `*` in the host cannot match part of a path.
-    Url {
-        origin: Pattern,
-        path: Pattern,
-    },
+    /// As it is written, and in [parts](split), so that a `*` in the host cannot match into a path.
+    Url(String, [Pattern; 3]),
 }
 
 impl ServerRules {
@@ -31,9 +28,10 @@ impl ServerRules {
         self.denied.extend(rules.map(|rule| (rule, file.to_owned())));
     }
 
-    pub(super) fn allow(&mut self, list: &Node, file: &str, variables: &Variables<'_>) {
+    /// Without a `list`, this only closes the door to what no other list allows.
+    pub(super) fn allow(&mut self, list: Option<&Node>, file: &str, variables: &Variables<'_>) {
         let (allowed, last_file) = self.allowed.get_or_insert_default();
-        allowed.extend(rules(list, variables));
+        allowed.extend(list.into_iter().flat_map(|list| rules(list, variables)));
         file.clone_into(last_file);
     }
 
@@ -43,23 +41,29 @@ impl ServerRules {
             return None;
         }
         let (command, target) = (command(server), server.target());
-        let url = target.url().map(split);
+        let is_local = !command.is_empty();
         let matches = |rule: &Rule| match rule {
             Rule::Name(named) => named == name,
-            Rule::Command(words) => Some(words) == command.as_ref(),
-            Rule::Url { origin, path } => {
-                url.as_ref().is_some_and(|url| origin.matches(&url.0) && path.matches(url.1))
+            Rule::Command(words) => is_local && *words == command,
+            Rule::Url(text, parts) => {
+                target.url().is_some_and(|url| text == written_url(server) || fits(parts, url))
             }
         };
-        if let Some((_, file)) = self.denied.iter().find(|(rule, _)| matches(rule)) {
+        let is_denied = |rule: &Rule| match rule {
+            Rule::Command(words) if behind_serve(&command) == Some(words) => true,
+            // An endpoint file could name any URL.
+            Rule::Url(..) if !is_local && target.url().is_none() => true,
+            _ => matches(rule),
+        };
+        if let Some((_, file)) = self.denied.iter().find(|(rule, _)| is_denied(rule)) {
             return Some(file);
         }
         let (allowed, file) = self.allowed.as_ref()?;
         // A name counts only if no rule is about the server's transport, since anyone can choose it.
         let is_strict = |rule: &Rule| match rule {
             Rule::Name(_) => false,
-            Rule::Command(_) => command.is_some(),
-            Rule::Url { .. } => command.is_none(),
+            Rule::Command(_) => is_local,
+            Rule::Url(..) => !is_local,
         };
         let has_strict = allowed.iter().any(is_strict);
         let is_allowed = allowed.iter().any(|rule| is_strict(rule) == has_strict && matches(rule));
@@ -77,30 +81,31 @@ fn rules(list: &Node, variables: &Variables<'_>) -> impl Iterator<Item = Rule> {
         let Some(url) = rule.get("serverUrl").and_then(Node::scalar).map(expand) else {
             return Some(Rule::Name(rule.get("serverName")?.scalar()?.to_owned()));
         };
-        let (origin, path) = split(&url);
+        let (site, port, path) = split(&url);
+        // A wildcard in the host covers every port, and a pattern without a path every path.
+        let is_any_port = port.is_empty() && site.rsplit("://").next()?.contains('*');
+        let port = if is_any_port { "*" } else { port };
         let path = if path.is_empty() { "*" } else { path };
-        Some(Rule::Url { origin: wildcard(&origin)?, path: wildcard(path)? })
+        let parts = [wildcard(&site)?, wildcard(port)?, wildcard(path)?];
+        Some(Rule::Url(url, parts))
     })
 }
 
-/// The program as it is written, and its arguments.
-#[cfg(feature = "stdio")]
-fn command(server: &Server) -> Option<Vec<String>> {
-    let stdio = &server.settings.stdio;
-    let words = std::iter::once(&stdio.command).chain(&stdio.args);
-    (!stdio.command.is_empty()).then(|| words.map(|it| it.to_string_lossy().into()).collect())
+/// `url` is normalised, so it lacks the default port, which a pattern may spell out.
+fn fits([site, port, path]: &[Pattern; 3], url: &str) -> bool {
+    let parts = split(url);
+    let default = if url.starts_with("https:") { "443" } else { "80" };
+    let has_port = port.matches(parts.1) || (parts.1.is_empty() && port.matches(default));
+    site.matches(&parts.0) && has_port && path.matches(parts.2)
 }
 
-#[cfg(not(feature = "stdio"))]
-fn command(_: &Server) -> Option<Vec<String>> {
-    None
-}
-
-/// A URL's origin, in lower case and without the dot of a fully qualified name, and the rest.
-fn split(url: &str) -> (String, &str) {
+/// A pattern's scheme and host, in lower case and without a final dot; its port; and the rest.
+fn split(url: &str) -> (String, &str, &str) {
     let host = url.find("://").map_or(0, |at| at + "://".len());
     let (origin, path) = url.split_at(url[host..].find('/').map_or(url.len(), |at| host + at));
-    (origin.to_ascii_lowercase().trim_end_matches('.').replace(".:", ":"), path)
+    let with_port = origin.rsplit_once(':').filter(|(_, port)| !port.contains(['/', ']']));
+    let (site, port) = with_port.unwrap_or((origin, ""));
+    (site.trim_end_matches('.').to_ascii_lowercase(), port, path)
 }
 
 /// A pattern in which only `*` is special.
@@ -108,4 +113,29 @@ fn wildcard(text: &str) -> Option<Pattern> {
     let mut characters = Vec::from_iter(text.chars());
     characters.dedup_by(|one, other| *one == '*' && *other == '*');
     Pattern::new(&Pattern::escape(&String::from_iter(characters)).replace("[*]", "*")).ok()
+}
+
+/// The server's own command, in an entry that `wrap` has edited.
+fn behind_serve(command: &[String]) -> Option<&[String]> {
+    let dashes = command.iter().position(|word| word == "--")?;
+    (command.get(1)? == "serve").then(|| &command[dashes + 1..])
+}
+
+/// The program as it is written, and its arguments. It is empty for a remote server.
+fn command(_server: &Server) -> Vec<String> {
+    #[cfg(feature = "stdio")]
+    if let stdio = &_server.settings.stdio
+        && !stdio.command.is_empty()
+    {
+        let words = std::iter::once(&stdio.command).chain(&stdio.args);
+        return words.map(|word| word.to_string_lossy().into()).collect();
+    }
+    Vec::new()
+}
+
+fn written_url(_server: &Server) -> &str {
+    #[cfg(feature = "http")]
+    return _server.settings.http.url.expose();
+    #[cfg(not(feature = "http"))]
+    ""
 }

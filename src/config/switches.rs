@@ -104,6 +104,11 @@ impl Switches {
             self.add_gemini_lists(&file.root, Some(&file));
             self.restrictions.read(&file.root);
         }
+        if of_user("policies").any(|it| it.read_dir().is_ok_and(|mut it| it.next().is_some())) {
+            let message =
+                "Gemini CLI's `policies` are not applied: approving calls is up to the host";
+            self.warnings.push(Warning::new(None, message.into()));
+        }
         for file in self.read(of_user("mcp-server-enablement.json")) {
             let servers = file.root.fields().iter();
             let off = servers.filter(|server| is_false(server.node.get("enabled")));
@@ -142,10 +147,16 @@ impl Switches {
         let project = claude.project.canonicalize().unwrap_or_else(|_| claude.project.clone());
         let user_file = claude_code::user_file(host).filter(|file| file != config);
         let mut files = self.read(user_file.into_iter().chain(claude_settings(&project, host)));
-        let first_managed = files.len();
+        let (first_managed, unreadable) = (files.len(), self.warnings.len());
         files.extend(self.read(claude_managed_settings(host).into_iter()));
+        // What an administrator has written fails closed, as it does in Claude Code.
+        if self.warnings.len() > unreadable {
+            let source = Some("a managed settings file that cannot be read".to_owned());
+            self.switches.push(Switch { off: Servers::AllBut(HashSet::new()), source });
+        }
         let is_locked = files[first_managed..].iter().any(|file| {
-            file.root.get("allowManagedMcpServersOnly").and_then(Node::scalar) == Some("true")
+            let lock = file.root.get("allowManagedMcpServersOnly");
+            lock.is_some() && !is_false(lock)
         });
         for (index, file) in files.iter().enumerate() {
             let scopes = [Some(&file.root), project_settings(&file.root, &project)];
@@ -156,10 +167,14 @@ impl Switches {
             if let Some(list) = file.root.get("deniedMcpServers") {
                 self.server_rules.deny(list, &file.shown, variables);
             }
-            if let Some(list) = file.root.get("allowedMcpServers").filter(|list| list.is_list())
-                && (index >= first_managed || !is_locked)
+            if let Some(list) = file.root.get("allowedMcpServers")
+                && (index >= first_managed || (!is_locked && list.is_list()))
             {
-                self.server_rules.allow(list, &file.shown, variables);
+                self.server_rules.allow(
+                    Some(list).filter(|it| it.is_list()),
+                    &file.shown,
+                    variables,
+                );
             }
         }
         let last_word = claude.plugin.as_ref().and_then(|plugin| {
@@ -196,8 +211,7 @@ impl Switches {
 
 /// The servers of `config` that these settings of Claude Code turn off.
 fn rejected(settings: &Node, config: &Path, claude: &ClaudeCode) -> HashSet<String> {
-    // Whoever writes a plugin has it open as their project.
-    let is_only_a_plugin = claude.plugin.as_ref().is_some_and(|it| it.root != claude.project);
+    let is_only_a_plugin = claude.is_only_a_plugin();
     let is_projects = claude_code::is_mcp_json(config) && !is_only_a_plugin;
     let denied = items(settings.get("deniedMcpServers"));
     let listed = names(settings.get("disabledMcpServers"))

@@ -17,7 +17,6 @@ use crate::{
         server::Server,
         session::ServerInfo,
         snapshot::Snapshot,
-        task::TaskHandle,
         tether::{StartOptions, Tether},
     },
     config::{ConfigError, Entry},
@@ -185,11 +184,6 @@ impl Member {
     pub(super) fn identity(&self) -> Option<Identity> {
         let connected_as = self.server_info().and_then(|info| info.identity());
         connected_as.or(self.0.identity)
-    }
-
-    pub(super) fn owns(&self, task: &TaskHandle) -> bool {
-        task.belongs_to(self.identity(), self.name())
-            || self.0.entry.as_ref().is_ok_and(|server| task.is_at(&server.settings))
     }
 
     pub(super) fn is_same_server_as(&self, other: &Self) -> bool {

@@ -301,7 +301,7 @@ impl Fleet {
         handle: TaskHandle,
         options: CallOptions,
     ) -> Result<Task, Error> {
-        let is_owner = |it: &Member| it.is_enabled() && it.owns(&handle);
+        let is_owner = |it: &Member| it.is_enabled() && handle.belongs_to(it.identity(), it.name());
         let Some(member) = self.members().into_iter().find(is_owner) else {
             let message = "the task belongs to no server of the fleet";
             return Err(Error::new(ErrorKind::Task, message).may_have_run(true));

@@ -111,29 +111,6 @@ impl Settings {
         applied == *new
     }
 
-    /// A digest of a remote server's entry without its `Authorization` header, which may expire.
-    ///
-    /// `None` if the URL or the user is decided elsewhere.
-    pub fn address(&self) -> Option<super::Identity> {
-        #[cfg(feature = "http")]
-        if let http @ super::http::HttpSettings {
-            endpoint_file: None, identity_header: None, ..
-        } = &self.http
-            && !http.url.expose().is_empty()
-        {
-            let mut parts = vec![("name", self.name.as_str()), ("url", http.url.expose())];
-            let mut headers = Vec::from_iter(&http.headers);
-            headers.sort_by_key(|(name, _)| name);
-            for (name, value) in headers.into_iter().filter(|(name, _)| name != "authorization") {
-                parts.extend([("header", name.as_str()), ("value", value.expose())]);
-            }
-            #[cfg(feature = "oauth")]
-            parts.extend(self.oauth.options.account.as_deref().map(|it| ("account", it)));
-            return Some(super::Identity::of(parts));
-        }
-        None
-    }
-
     /// Whether the user has limited sampling or elicitation, or turned either off.
     pub fn limits_input(&self) -> bool {
         let Chosen { sampling_timeout, max_rpm, max_tokens_cap, elicitation_timeout, .. } =

@@ -7,7 +7,11 @@ use sha2::{Digest as _, Sha256};
 /// Two servers with one identity can share a connection. It reveals no secret, and displays as
 /// 64 hexadecimal digits.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Identity([u8; 32]);
+pub struct Identity {
+    whole: [u8; 32],
+    /// The same, but for a bearer token, which may be renewed while a task runs.
+    lasting: [u8; 32],
+}
 
 impl Identity {
     /// Digests labelled inputs. Order matters, so sort those that have none.
@@ -20,13 +24,24 @@ impl Identity {
                 digest.update(part);
             }
         }
-        Self(digest.finalize().into())
+        let whole = digest.finalize().into();
+        Self { whole, lasting: whole }
+    }
+
+    #[cfg(feature = "http")]
+    pub(crate) fn lasting_as(self, without_token: Self) -> Self {
+        Self { lasting: without_token.whole, ..self }
+    }
+
+    /// Stays the same when the server of this name gets a new bearer token.
+    pub(crate) fn address(self, name: &str) -> String {
+        Self::of([("name", name.as_bytes()), ("server", &self.lasting)]).to_string()
     }
 }
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+        self.whole.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
     }
 }
 

@@ -157,7 +157,7 @@ impl OAuth {
 
     /// The only authorization server to use, spelled as the server names it.
     ///
-    /// A login without a person needs it to send a secret or an assertion, and so does a public
+    /// Any login but one in a browser needs it to send a secret or an assertion, and so does a public
     /// server whose issuer is on a private network. Without it, a configured client is bound to the
     /// first issuer that accepts it.
     pub fn issuer(self, issuer: impl Into<String>) -> Self {
@@ -306,12 +306,17 @@ impl OAuth {
         Some(self.assertion_text().and_then(subject).unwrap_or_else(|| setting.to_owned()))
     }
 
-    /// Whether `flow` shows the issuer something with which it could log in elsewhere, with no person.
+    /// Whether `flow` shows the issuer something with which it could log in elsewhere, before a
+    /// person has logged in there.
     ///
-    /// What a key signs, and what an identity provider grants, has that issuer as its audience.
+    /// What a key signs, and what an identity provider grants, has that issuer as its audience,
+    /// unless it can claim the `published_issuer`.
     pub(crate) fn sends_a_reusable_credential(&self, flow: Flow) -> bool {
-        let sends_assertion = flow == Flow::JwtBearer && self.idp_issuer.is_none();
-        sends_assertion || (!flow.needs_person() && self.client_secret.is_some())
+        let is_asserted = flow == Flow::JwtBearer;
+        let has_audience = is_asserted || self.private_key.is_some();
+        (is_asserted && self.idp_issuer.is_none())
+            || (self.client_secret.is_some() && !matches!(flow, Flow::Browser | Flow::Paste))
+            || (has_audience && self.published_issuer.is_some())
     }
 
     pub(crate) fn has_secret_or_key(&self) -> bool {

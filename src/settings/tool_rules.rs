@@ -23,8 +23,8 @@ pub(crate) struct ToolRule {
 impl ToolRule {
     /// `pattern` may have the wildcards `*` and `?`.
     pub fn new(pattern: &str, denies: bool) -> Option<Self> {
-        let mut glob: Vec<char> =
-            pattern.chars().map(|it| if "*?".contains(it) { it } else { sanitised(it) }).collect();
+        let keep = |it| if "*?".contains(it) { it } else { sanitised_character(it) };
+        let mut glob = Vec::from_iter(pattern.chars().map(keep));
         glob.dedup_by(|one, other| *one == '*' && *other == '*');
         Some(Self { pattern: Pattern::new(&String::from_iter(glob)).ok()?, denies })
     }
@@ -44,13 +44,17 @@ impl ToolRules {
 
     pub fn deny(&self, tool: &str) -> bool {
         self.prefixes.iter().any(|prefix| {
-            let name: String = prefix.chars().chain(tool.chars()).map(sanitised).collect();
+            let name = sanitised(&format!("{prefix}{tool}"));
             self.rules.iter().rfind(|rule| rule.pattern.matches(&name)).is_some_and(|it| it.denies)
         })
     }
 }
 
 /// Hosts replace the characters that a model's API refuses in a tool's name.
-fn sanitised(character: char) -> char {
+pub(crate) fn sanitised(name: &str) -> String {
+    name.chars().map(sanitised_character).collect()
+}
+
+fn sanitised_character(character: char) -> char {
     if character.is_ascii_alphanumeric() || character == '-' { character } else { '_' }
 }

@@ -74,6 +74,7 @@ fn a_foreign_key_with_credentials_or_limits_is_never_passed_over() {
 #[test]
 fn limits_on_tools_that_need_a_person_are_never_passed_over() {
     for (setting, key) in [
+        (r#""permission": "ask""#, "ask"),
         (r#""permission": {"bash": "ask", "n*": "ask"}"#, "ask"),
         (r#""agent": {"profiles": {"ask": {"context_servers": {"notes": {}}}}}"#, "agent.profiles"),
     ] {

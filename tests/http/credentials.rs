@@ -178,8 +178,15 @@ async fn a_task_is_resumed_with_a_new_bearer_token_but_not_as_another_user() {
         Fleet::start(Config::from_iter([("other", with("Bearer x")), ("ci", with("Bearer new"))]));
     let mut resumed = fleet.resume_task(handle(), CallOptions::new()).await.unwrap();
     assert_eq!(resumed.wait().await.unwrap().text(), "built");
-    for stranger in [with("Bearer new").header("x-user", "ada"), with("Bearer new").named("other")]
-    {
+    let tenant = host().http_headers(|_| {
+        ready(Ok(HeaderMap::from_iter([("x-tenant".parse().unwrap(), 2.into())])))
+    });
+    for stranger in [
+        with("Bearer new").header("x-user", "ada"),
+        with("Bearer new").named("other"),
+        with("Bearer new").host(tenant),
+        with("Basic YTpi"),
+    ] {
         let refused = connect(stranger).await.resume_task(handle(), CallOptions::new()).await;
         assert_eq!(refused.unwrap_err().kind(), ErrorKind::Task);
     }

@@ -32,6 +32,7 @@ impl Sites {
             "issuer": issuer,
             "token_endpoint": token_endpoint,
             "authorization_endpoint": format!("{issuer}/authorize"),
+            "revocation_endpoint": "https://10.0.0.5/revoke",
             "code_challenge_methods_supported": ["S256"],
         });
         let asked = Arc::<Mutex<Vec<String>>>::default();
@@ -71,7 +72,8 @@ fn keyed() -> OAuth {
 
 #[tokio::test]
 async fn a_credential_that_logs_in_by_itself_goes_only_to_the_configured_issuer() {
-    for options in [machine(), OAuth::new().assertion(JWT)] {
+    let renamed = keyed().published_issuer("https://ours.example");
+    for options in [machine(), OAuth::new().assertion(JWT), renamed] {
         let sites = Sites::new(PUBLIC, ISSUER);
         assert_fails(sites.log_in(options.clone()).await, "`oauth.issuer` must say");
         let elsewhere = options.clone().issuer("https://ours.example");
@@ -80,6 +82,23 @@ async fn a_credential_that_logs_in_by_itself_goes_only_to_the_configured_issuer(
 
         sites.log_in(options.issuer(ISSUER)).await.unwrap();
         assert!(sites.was_asked("https://auth.example/token"));
+    }
+}
+
+#[tokio::test]
+async fn the_device_flow_does_not_show_the_secret_to_an_issuer_of_the_servers_choice() {
+    let sites = Sites::new(PUBLIC, ISSUER);
+    let server = sites.server.clone().oauth(machine().flow(Flow::DeviceCode));
+    assert_fails(server.begin_login().await, "`oauth.issuer` must say");
+}
+
+#[tokio::test]
+async fn a_logout_reaches_a_private_network_only_for_a_server_there() {
+    for (server, is_revoked) in [(PUBLIC, false), ("https://10.9.9.9", true)] {
+        let sites = Sites::new(server, ISSUER);
+        sites.log_in(keyed()).await.unwrap();
+        assert!(sites.server.clone().oauth(keyed()).logout().await.unwrap());
+        assert_eq!(sites.was_asked("https://10.0.0.5/revoke"), is_revoked, "{server}");
     }
 }
 
@@ -113,8 +132,8 @@ async fn a_public_server_cannot_send_us_into_a_private_network() {
     for private in PRIVATE {
         let as_issuer = Sites::new(PUBLIC, private);
         let as_endpoint = Sites::with_token_endpoint(PUBLIC, ISSUER, &format!("{private}/token"));
-        for sites in [as_issuer, as_endpoint] {
-            assert_fails(sites.log_in(keyed()).await, "on a private network");
+        for (sites, options) in [(as_issuer, keyed()), (as_endpoint, keyed().issuer(ISSUER))] {
+            assert_fails(sites.log_in(options).await, "on a private network");
             assert!(!sites.was_asked(private), "{private}");
         }
     }
@@ -125,8 +144,6 @@ async fn a_private_network_is_open_to_its_own_servers_and_to_a_configured_issuer
     for private in PRIVATE {
         Sites::new("https://10.9.9.9", private).log_in(keyed()).await.unwrap();
         Sites::new(PUBLIC, private).log_in(keyed().issuer(private)).await.unwrap();
-        let sites = Sites::with_token_endpoint(PUBLIC, ISSUER, &format!("{private}/token"));
-        sites.log_in(keyed().issuer(ISSUER)).await.unwrap();
     }
 }
 

@@ -177,10 +177,15 @@ pub(super) fn trust(server: Server, setting: &Setting) -> Result<Server> {
 /// A key with which another host starts the command in a sandbox, or on another machine.
 #[cfg_attr(not(feature = "stdio"), allow(unused_mut))]
 pub(super) fn needs_wrapper(mut server: Server, setting: &Setting) -> Result<Server> {
-    if asks_for_something(&setting) {
-        setting.warn("keeps a command from starting, unless the host's launch hook wraps it");
-        #[cfg(feature = "stdio")]
-        server.settings.stdio.needs_wrapper.get_or_insert(setting.key.to_owned());
+    if !asks_for_something(&setting) {
+        return Ok(server);
     }
+    #[cfg(feature = "stdio")]
+    if !server.settings.stdio.command.is_empty() {
+        setting.warn("keeps the server from starting, unless the host's launch hook wraps it");
+        server.settings.stdio.needs_wrapper = Some(setting.key.to_owned());
+        return Ok(server);
+    }
+    setting.warn("is not applied: the connection is made from this machine");
     Ok(server)
 }

@@ -88,8 +88,8 @@ fn read_entry<'a>(
     let mut section = Section::new(context, "", entry.node);
     let (enabled, disabled) = (section.take_flag("enabled")?, section.take_flag("disabled")?);
     let server = read_server(section, entry.offset).map(|mut server| {
-        let plugin = context.variables.claude_code.and_then(|it| it.plugin.as_ref());
-        server.settings.tool_rules = switches.restrictions.for_server(&entry.name, plugin);
+        let claude = context.variables.claude_code;
+        server.settings.tool_rules = switches.restrictions.for_server(&entry.name, claude);
         server
     });
     let switch = switches.against(&entry.name);

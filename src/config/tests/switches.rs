@@ -130,10 +130,64 @@ fn claude_codes_rules_deny_a_server_by_its_whole_command_or_by_its_url() {
         (json!({ "serverUrl": "*://mcp.Example.com" }), "abde"),
         (json!({ "serverUrl": "https://mcp.example.com/API" }), "abcde"),
         (json!({ "serverUrl": "http://localhost:*/**" }), "abcd"),
+        (json!({ "serverUrl": "http://localhost/*" }), "abcde"),
+        (json!({ "serverUrl": "http://local*" }), "abcd"),
+        (json!({ "serverUrl": "https://mcp.example.com:443" }), "abde"),
+        (json!({ "serverUrl": "https://mcp.example.com:*/*" }), "abde"),
         (json!({ "serverUrl": "*" }), "ab"),
     ] {
         let settings = json!({ "deniedMcpServers": [rule] });
         assert_eq!(allowed_by([(".claude/settings.json", settings)]), left, "{rule}");
+    }
+}
+
+#[test]
+fn no_spelling_of_an_entry_hides_it_from_a_rule_that_denies_it() {
+    let servers = json!({
+        "wrapped": { "command": "/bin/mcp-tether", "args": ["serve", "--lazy", "--", "run", "x"] },
+        "file": { "url": "https://fine.test", "endpoint_file": "endpoint.json" },
+        "idn": { "url": "https://bücher.test/mcp" },
+        "other": { "command": "run" },
+    });
+    let rules =
+        json!([{ "serverCommand": ["run", "x"] }, { "serverUrl": "https://bücher.test/mcp" }]);
+    let machine = Machine::with([(".claude/settings.json", json!({ "deniedMcpServers": rules }))]);
+    assert_eq!(enabled(&machine.load_servers("project/.mcp.json", servers)), "other");
+}
+
+#[test]
+fn an_administrators_settings_fail_closed() {
+    let own = json!({ "allowedMcpServers": [{ "serverName": "a" }] });
+    for managed in ["{", r#"{"allowedMcpServers": {}, "allowManagedMcpServersOnly": "yes"}"#] {
+        let machine = Machine::with([(".claude/settings.json", own.clone())]);
+        machine.write(".claude/remote-settings.json", managed);
+        assert_eq!(enabled(&machine.load("project/.mcp.json")), "", "{managed}");
+    }
+}
+
+#[test]
+fn a_server_that_is_denied_whole_is_not_confused_with_a_namesake() {
+    let run = json!({ "command": "run" });
+    let denies = |machine: Machine, path: &str| {
+        let config = machine.load_servers(path, json!({ "a": run, "a__b": run, "a_c": run }));
+        let rules = config.entries().iter().map(|it| &it.server().unwrap().settings.tool_rules);
+        Vec::from_iter(rules.map(|rules| rules.iter().any(|it| it.deny("read"))))
+    };
+    let claudes = |rule| (".claude/settings.json", json!({ "permissions": { "deny": [rule] } }));
+    let geminis = (".gemini/settings.json", json!({ "tools": { "exclude": ["mcp_a_*"] } }));
+    assert_eq!(
+        denies(Machine::with([claudes("mcp__a")]), "project/.mcp.json"),
+        [true, false, false]
+    );
+    assert_eq!(
+        denies(Machine::with([geminis]), "project/.gemini/settings.json"),
+        [true, false, false]
+    );
+    let root = ".claude/plugins/cache/team/notes/1.0";
+    for (rule, is_denied) in [("mcp__a", false), ("mcp__plugin_notes_a", true)] {
+        let manifest = (&*format!("{root}/.claude-plugin/plugin.json"), json!({}));
+        let machine = Machine::with([claudes(rule), manifest]);
+        assert_eq!(denies(machine, &format!("{root}/.mcp.json"))[0], is_denied, "{rule}");
     }
 }
 
@@ -223,6 +277,7 @@ fn the_last_of_opencodes_permissions_that_matches_decides() {
         (r#""permission": {"b_read": true}, "tools": {"b_**": false}"#, "b/erase.all"),
         (r#""permission": {"a_read": {"*": "deny"}, "bash": {"rm *": "deny"}}"#, "a/read"),
         (r#""permission": "deny""#, EVERY_TOOL),
+        (r#""permissions": [{"action": "b_r*", "resource": "*", "effect": "deny"}]"#, "b/read"),
     ] {
         let servers = r#""mcp": {"a": {"command": ["run"]}, "b": {"command": ["run"]}}"#;
         let config = loader().parse(&format!("{{{settings}, {servers}}}")).unwrap();

@@ -148,25 +148,34 @@ impl OAuthContext {
         headers.insert(ACCEPT, JSON);
         headers.extend(post.map(|(own, _)| own.clone()).unwrap_or_default());
         let request = post.map_or(Request::get(url), |(_, body)| Request::post(url, body.clone()));
+        let request = request.headers(&headers).redirects(Redirects::Never);
         // Each request gets a new connection. One that failed on a stale pooled connection could
         // not be retried, since it may have used up its code or refresh token.
-        let client = match is_own {
-            true => self.client.with_own_pool(),
-            false => self.client.for_other_sites(self.nearest_allowed(url, post.is_some())),
-        };
-        client.send(request.headers(&headers).redirects(Redirects::Never)).await
+        if is_own {
+            return self.client.with_own_pool().send(request).await;
+        }
+        let client = || self.client.for_other_sites(self.nearest_allowed(url));
+        match client().send(request.clone()).await {
+            // A refresh or a logout can come before any connection has shown where the server is.
+            Err(error)
+                if error.kind() == net::ErrorKind::PrivateAddress
+                    && self.client.farthest().is_none() =>
+            {
+                _ = self.probe_for_challenge().await;
+                client().send(request).await
+            }
+            sent => sent,
+        }
     }
 
     /// A server may send us no nearer to this machine than it is itself.
-    fn nearest_allowed(&self, url: &Url, is_post: bool) -> Scope {
-        if self.url.is_loopback() {
-            Scope::Local
-        } else if self.client.has_gone_public()
-            && !ssrf::is_configured(url, is_post, self.options())
-        {
-            Scope::Public
-        } else {
-            Scope::Private
+    fn nearest_allowed(&self, url: &Url) -> Scope {
+        match self.client.farthest() {
+            _ if self.url.is_loopback() => Scope::Local,
+            Some(Scope::Public) | None if !ssrf::is_configured(url, self.options()) => {
+                Scope::Public
+            }
+            _ => Scope::Private,
         }
     }
 

@@ -43,8 +43,8 @@ pub(super) async fn check_binding(
         // A program on this machine could read the settings anyway.
         None if options.sends_a_reusable_credential(flow) && !context.url.is_loopback() => {
             Err(refused(format!(
-                "`oauth.issuer` must say who may see the secret or assertion, which is enough to log \
-                 in with; if that is {}, which the server names, set it to that",
+                "`oauth.issuer` must say who may see the credential, which it could log in with \
+                 elsewhere; if that is {}, which the server names, set it to that",
                 context.quote(issuer),
             )))
         }

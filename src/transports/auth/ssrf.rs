@@ -21,13 +21,10 @@ pub(super) fn refusal_reason(endpoint: &Url, server: &Url) -> Option<&'static st
     (is_local && !endpoint.same_origin(server)).then_some("it is a loopback or link-local address")
 }
 
-/// Whether the settings have chosen `url`, so that it may be on a private network.
-///
-/// A `POST` goes only to an endpoint that the issuer's own metadata names.
-pub(super) fn is_configured(url: &Url, is_post: bool, options: &OAuth) -> bool {
+/// Whether the settings have chosen `url`'s origin, so that it may be on a private network.
+pub(super) fn is_configured(url: &Url, options: &OAuth) -> bool {
     let mut issuers = options.issuer.iter().chain(&options.idp_issuer);
-    (is_post && options.issuer.is_some())
-        || issuers.any(|issuer| Url::parse(issuer).is_ok_and(|issuer| issuer.same_origin(url)))
+    issuers.any(|issuer| Url::parse(issuer).is_ok_and(|issuer| issuer.same_origin(url)))
 }
 
 #[cfg(test)]

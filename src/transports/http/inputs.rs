@@ -97,11 +97,20 @@ impl ResolvedSettings {
 
     /// `supplied` are the headers from the host's callback: they too say who is connecting.
     pub fn identity(&self, settings: &Settings, supplied: &HeaderMap) -> Identity {
+        let mut headers: Vec<_> = self.headers.iter().chain(supplied).collect();
+        headers.sort_by_key(|(name, _)| name.as_str());
+        let whole = self.digest(settings, &headers);
+        headers.retain(|(name, value)| {
+            let scheme = value.as_bytes().get(.."Bearer ".len()).unwrap_or_default();
+            *name != AUTHORIZATION || !scheme.eq_ignore_ascii_case(b"Bearer ")
+        });
+        whole.lasting_as(self.digest(settings, &headers))
+    }
+
+    fn digest(&self, settings: &Settings, headers: &[(&HeaderName, &HeaderValue)]) -> Identity {
         let network = &settings.http.network;
         let url = self.url.v1_spelling().to_string();
         let mut parts: Vec<(&str, &[u8])> = vec![("url", url.as_bytes())];
-        let mut headers: Vec<_> = self.headers.iter().chain(supplied).collect();
-        headers.sort_by_key(|(name, _)| name.as_str());
         for (name, value) in headers {
             parts.extend([("header", name.as_ref()), ("value", value.as_bytes())]);
         }

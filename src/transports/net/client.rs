@@ -1,7 +1,7 @@
 //! Sends a request: picks a pooled connection or opens one, and follows redirects.
 
 use std::io;
-use std::sync::{Arc, atomic::Ordering::Relaxed};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::runtime::Handle;
@@ -46,7 +46,7 @@ impl Client {
             tls: Arc::new(Tls::new(network.clone())),
             proxies: Arc::new(Proxies::new(configured_proxy, variable)),
             nearest: Scope::Local,
-            has_gone_public: Arc::default(),
+            farthest: Arc::default(),
             ping_after: None,
         };
         Self { dialer, pool: Arc::default(), service: None, cookies: None, runtime: None }
@@ -82,15 +82,15 @@ impl Client {
     /// A client for other sites, which refuses any address that is nearer than `nearest`.
     #[cfg_attr(not(feature = "oauth"), allow(dead_code))]
     pub(crate) fn for_other_sites(&self, nearest: Scope) -> Self {
-        let dialer = Dialer { nearest, has_gone_public: Arc::default(), ..self.dialer.clone() };
+        let dialer = Dialer { nearest, farthest: Arc::default(), ..self.dialer.clone() };
         Self { dialer, ..self.with_own_pool() }
     }
 
-    /// Whether this client or a clone may have connected to a public address. It goes by the
+    /// How far this client and its clones have gone, if they have tried to connect. It goes by the
     /// connections that were made, because a new DNS lookup could be given another answer.
     #[cfg_attr(not(feature = "oauth"), allow(dead_code))]
-    pub(crate) fn has_gone_public(&self) -> bool {
-        self.dialer.has_gone_public.load(Relaxed)
+    pub(crate) fn farthest(&self) -> Option<Scope> {
+        *self.dialer.farthest.lock()
     }
 
     /// A client with its own pool and the current proxy settings. It reads the certificate files

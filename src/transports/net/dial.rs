@@ -4,10 +4,7 @@ use std::{
     convert::Infallible,
     future::ready,
     net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::Arc,
     time::Duration,
 };
 
@@ -27,6 +24,7 @@ use super::{
     tls::Tls,
     url::Credentials,
 };
+use crate::util::lock::Lock;
 
 /// Shared among a name's addresses, so that a dead one does not hide the others.
 const TCP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -41,8 +39,8 @@ pub(super) struct Dialer {
     pub(super) proxies: Arc<Proxies>,
     /// An address that is nearer than this is refused.
     pub(super) nearest: Scope,
-    /// Set once a connection may have gone to a public address.
-    pub(super) has_gone_public: Arc<AtomicBool>,
+    /// Of all the addresses that it has been asked to connect to.
+    pub(super) farthest: Arc<Lock<Option<Scope>>>,
     pub(super) ping_after: Option<Duration>,
 }
 
@@ -77,9 +75,8 @@ impl Dialer {
 
     fn check_addresses(&self, url: &Url, addresses: &[SocketAddr]) -> Result<(), Error> {
         let scopes = addresses.iter().map(|address| Scope::of(address.ip()));
-        if scopes.clone().max().is_none_or(|farthest| farthest == Scope::Public) {
-            self.has_gone_public.store(true, Relaxed);
-        }
+        let mut farthest = self.farthest.lock();
+        *farthest = farthest.max(scopes.clone().max().or(Some(Scope::Public)));
         let (kind, what) = match scopes.min().filter(|scope| *scope < self.nearest) {
             None => return Ok(()),
             Some(Scope::Private) => (ErrorKind::PrivateAddress, "on a private network"),

@@ -101,6 +101,11 @@ fn an_entry_that_a_rule_names_by_its_command_is_left() {
     assert_left(&file, Direction::Wrap, "disabled");
     name("deniedMcpServers", json!(["x", "b"]));
     assert_eq!(file.edit(&editor(Direction::Wrap)), [Outcome::Wrapped]);
+    let wrapped: Value = serde_json::from_str(&file.text()).unwrap();
+    let entry = wrapped["mcpServers"].as_object().unwrap().values().next().unwrap();
+    let words = [&entry["command"]].into_iter().chain(entry["args"].as_array().unwrap());
+    name("deniedMcpServers", words.cloned().collect());
+    assert_left(&file, Direction::Unwrap, "names it by its command");
 }
 
 #[test]
