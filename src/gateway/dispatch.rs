@@ -101,12 +101,7 @@ impl Request {
         if let Some(dispatched) = self.answer_at_rest(upstream).await {
             return Some(dispatched);
         }
-        let _in_use = self.listens_for_resources().then(|| upstream.keep_running());
-        let dispatched = forward(target, self, View::Transparent).await?;
-        if method == Method::SUBSCRIBE.name || method == Method::UNSUBSCRIBE.name {
-            upstream.note_subscription(&self.message.string_param(&["uri"]).unwrap_or_default());
-        }
-        match dispatched {
+        match forward(target, self, View::Transparent).await? {
             Err(_) if is_ping => Some(Ok(Some(empty()))),
             dispatched => Some(dispatched),
         }

@@ -170,12 +170,8 @@ impl Call {
         let has_handshake = tether.server_info().is_some_and(|it| !it.revision().is_stateless());
         let too_many = || Error::invalid_arguments("there are more than 1,024 parameters");
         let mut params = Members::read(self.message.params()).ok_or_else(too_many)?;
-        // Servers in Go read keys in any case, and would call a tool that no filter has seen.
         let is_call = **method == *Method::CALL_TOOL.name;
-        let is_alias = |key: &str| {
-            ["name", "arguments"].iter().any(|it| *it != key && it.eq_ignore_ascii_case(key))
-        };
-        params.retain(|key| !(is_call && (is_alias(key) || (key == "task" && !is_transparent))));
+        params.retain(|key| !(is_call && key == "task" && !is_transparent));
         if is_stateless && has_handshake {
             // A handshake server would take the rest of a call for a new one, and run it again.
             after_url_elicitations(&mut params).ok_or_else(|| Error::answered(not_held()))??;

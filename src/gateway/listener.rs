@@ -14,7 +14,6 @@ use super::{
     outbox::{Kind, SESSION_STREAM},
     peer::{Peer, PeerId},
     profile::is_severe_enough,
-    resting::InUse,
     upstream::Upstream,
     waiter::Waiter,
     weak::{WeakMap, push_weak},
@@ -57,7 +56,6 @@ struct Subscription {
     upstream: Arc<Upstream>,
     host: PeerId,
     uri: String,
-    _in_use: InUse,
 }
 
 impl Listeners {
@@ -94,12 +92,7 @@ impl Listener {
             usage.add_user(&host);
             usage.subscribers.entry(uri.clone()).or_default().push(host.clone());
         }
-        let subscription = Subscription {
-            upstream: upstream.clone(),
-            host,
-            uri,
-            _in_use: upstream.keep_running(),
-        };
+        let subscription = Subscription { upstream: upstream.clone(), host, uri };
         let (_turn, uri) = (upstream.subscribing.take(&subscription.uri).await, &subscription.uri);
         if upstream.tether().is_none_or(|tether| !tether.is_subscribed(uri)) {
             upstream.with_tether(|tether| async move { tether.subscribe(uri).await }).await?;

@@ -1,15 +1,8 @@
 //! Answers for a transparent server that is lazy or idle, so that a host can connect and list
 //! without starting it. The process that starts later is given the host's opening, its log level
 //! and its `subscriptions/listen`, as after a restart.
-//!
-//! No server, transparent or not, rests while a host is subscribed to one of its resources.
 
-use std::{
-    sync::{Arc, Weak},
-    time::Duration,
-};
-
-use tokio::{task::JoinSet, time::sleep};
+use std::sync::Arc;
 
 use super::{
     catalog::listing,
@@ -23,61 +16,12 @@ use super::{
     translate::declaring_list_changes,
     upstream::Upstream,
 };
-use crate::{client::session::relay::Relayed, protocol::Method, states::State};
-
-/// Between two uses of a server that is kept running, since a reload may shorten its idle timeout.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-
-/// A server counts as in use until the last of these is dropped.
-pub(super) type InUse = Arc<JoinSet<()>>;
-
-impl Upstream {
-    /// For a subscription: a server that is stopped would send no updates.
-    pub fn keep_running(&self) -> InUse {
-        let mut shared = self.in_use.lock();
-        let in_use = shared.upgrade().unwrap_or_else(|| {
-            let mut task = JoinSet::new();
-            task.spawn_on(use_regularly(self.me.clone()), &self.common.runtime);
-            task.into()
-        });
-        *shared = Arc::downgrade(&in_use);
-        in_use
-    }
-
-    /// After a `resources/subscribe` or `resources/unsubscribe` has passed through a transparent relay.
-    pub fn note_subscription(&self, uri: &str) {
-        match self.tether().is_some_and(|it| it.is_subscribed(uri)) {
-            true => self.passed_subscriptions.lock().insert(uri.into(), self.keep_running()),
-            false => self.passed_subscriptions.lock().remove(uri),
-        };
-    }
-}
-
-/// Starts the idle timeout anew before it runs out, with a call that sends nothing. That also wakes
-/// a server that was recycled at its lifetime. One that has failed is left to its retries.
-async fn use_regularly(upstream: Weak<Upstream>) {
-    loop {
-        let tether = upstream.upgrade().and_then(|it| it.tether());
-        let idle_timeout = tether.as_ref().and_then(|it| it.settings().policy.idle_timeout);
-        if let Some(tether) = tether
-            && matches!(tether.status().state(), State::Connected | State::Recycled)
-        {
-            _ = tether.woken().await;
-        }
-        sleep(idle_timeout.map_or(LONGEST_PAUSE, |it| LONGEST_PAUSE.min(it / 2))).await;
-    }
-}
+use crate::{
+    client::session::relay::{Relayed, listens_for_resources},
+    states::State,
+};
 
 impl Request {
-    /// Whether it is a `subscriptions/listen` for any resource.
-    pub fn listens_for_resources(&self) -> bool {
-        *self.waiter.method == *Method::LISTEN.name
-            && self
-                .message
-                .param(&["notifications", "resourceSubscriptions"])
-                .is_some_and(|it| it != "[]")
-    }
-
     /// Answers the host's opening as in the last run. `None` if the server must answer it.
     pub fn open_at_rest(&self, upstream: &Upstream) -> Option<Dispatched> {
         let (host, revision) = (&self.waiter.profile, self.waiter.profile.revision);
@@ -131,7 +75,7 @@ impl Request {
 
     /// A list cannot change while the server rests, but a resource can.
     async fn listen_at_rest(&self, upstream: &Upstream) -> Option<Dispatched> {
-        if self.listens_for_resources() {
+        if listens_for_resources(&self.message) {
             return None;
         }
         let (waiter, mut params) = (self.waiter.clone(), Members::of(self.message.params()));

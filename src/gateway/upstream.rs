@@ -9,7 +9,6 @@ use std::{
 use serde_json::Value;
 use tokio::{
     sync::{Semaphore, oneshot, watch},
-    task::JoinSet,
     time::{Instant, timeout},
 };
 use tracing::{debug, warn};
@@ -24,7 +23,6 @@ use super::{
     outbox::SESSION_STREAM,
     peer::{Peer, PeerId},
     profile::{Profile, declared_to_servers},
-    resting::InUse,
     routing::{Audience, Users, View, audience, changed_list},
     translate::{refusal, without_output},
     upstreams::{Common, Group, Owner},
@@ -67,9 +65,6 @@ pub(super) struct Upstream {
     pub me: Weak<Self>,
     /// Keeps the server's `resources/subscribe` and `resources/unsubscribe` in order.
     pub subscribing: Turns,
-    pub in_use: Lock<Weak<JoinSet<()>>>,
-    /// By their URIs. Those of a host that has no transparent relay are with its listener.
-    pub passed_subscriptions: Lock<HashMap<String, InUse>>,
     pub usage: Lock<Usage>,
     /// Of each share that has open calls, by its address. Each of its calls holds a clone.
     slots: WeakMap<usize, Semaphore>,
@@ -125,8 +120,6 @@ impl Upstream {
             info: watch::Sender::new(None),
             me: me.clone(),
             subscribing: Turns::default(),
-            in_use: Lock::default(),
-            passed_subscriptions: Lock::default(),
             usage: Lock::new(usage),
             slots: WeakMap::default(),
             owner,

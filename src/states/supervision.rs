@@ -30,6 +30,8 @@ pub(crate) struct Awaited {
     /// A handler or a login is running. That explains a silence, and a simple server would take a
     /// ping for the answer to its request.
     pub host: bool,
+    /// A resource is subscribed to, so the server is in use without any call.
+    pub updates: bool,
 }
 
 pub(crate) fn review<S>(
@@ -40,7 +42,8 @@ pub(crate) fn review<S>(
     now: Instant,
 ) -> Review {
     let probe_at = state.probe_at(liveness.checked_at());
-    let recycle_at = state.recycle_at(occupancy.last_call_end());
+    let recycle_at =
+        state.recycle_at(if awaited.updates { Some(now) } else { occupancy.last_call_end() });
     let due =
         recycle_at.filter(|(at, _)| *at <= now).map(|(_, reason)| reason).or(occupancy.ends_for());
     let recycle = occupancy.recycle(due, awaited.open_tasks);

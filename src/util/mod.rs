@@ -1,7 +1,7 @@
 //! What knows nothing of MCP: time, files, secrets, and small helpers.
 //!
-//! The parts do not depend on each other, but that `clock` drives the pure `countdown`, and
-//! `storage` finds its directory through `host_env`.
+//! Each part is used on its own. `clock` drives the pure `countdown`, `storage` finds its directory
+//! through `host_env`, and `redaction` splits scripts with `shell`.
 
 pub(crate) mod printable;
 

@@ -32,6 +32,23 @@ async fn row_12_an_idle_server_is_stopped_and_keeps_its_tools() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_server_with_a_subscription_is_not_idle_and_comes_back_after_its_lifetime() {
+    let mock = mock();
+    let policy = Policy::new().idle_timeout(secs(20)).max_lifetime(secs(400));
+    let rig = Rig::proven(mock.server().policy(policy)).await;
+    rig.tether.subscribe("test://greeting").await.unwrap();
+    sleep(secs(390)).await;
+    assert_eq!((rig.state(), mock.sessions()), (Connected, 1));
+    sleep(secs(100)).await;
+    assert_eq!((rig.state(), mock.sessions()), (Connected, 2));
+    assert_eq!(mock.received("resources/subscribe").len(), 2);
+
+    rig.tether.unsubscribe("test://greeting").await.unwrap();
+    sleep(secs(5000)).await;
+    assert_eq!((rig.state(), mock.sessions(), mock.live_sessions()), (Recycled, 2, 0));
+}
+
+#[tokio::test(start_paused = true)]
 async fn row_15_a_call_a_reconnect_and_ready_each_wake_it_for_free() {
     let policy = Policy::new().idle_timeout(secs(20)).max_reconnects(0);
     let mut rig = Rig::connect(mock().server().policy(policy)).await;

@@ -169,6 +169,12 @@ impl ServerContext {
         }
     }
 
+    /// Whether anyone waits for updates of a resource, which a server that is stopped cannot send.
+    pub fn has_subscribers(&self) -> bool {
+        let is_subscribed = !self.carryover.lock().subscriptions.is_empty();
+        is_subscribed || self.relay.as_ref().is_some_and(|relay| relay.has_subscribers())
+    }
+
     #[cfg(feature = "gateway")]
     pub fn is_subscribed(&self, uri: &str) -> bool {
         self.carryover.lock().subscriptions.contains(uri)

@@ -31,11 +31,15 @@ impl Connection {
     /// Does what is due in `state`, which holds this session.
     pub fn review<S>(&self, state: &Connected<S>) -> Review {
         let host = !self.serving.lock().is_empty() || self.server.context.clock.stands_still();
+        let updates = self.server.has_subscribers();
         let review = {
             let Record { occupancy, liveness, review } = &mut *self.gate.record.lock();
             // A call opens its task before it leaves, so the count is read under the lock.
-            let awaited =
-                Awaited { open_tasks: self.server.tasks.count(Some(self.task_form())), host };
+            let awaited = Awaited {
+                open_tasks: self.server.tasks.count(Some(self.task_form())),
+                host,
+                updates,
+            };
             *review = supervision::review(state, liveness, occupancy, awaited, now());
             *review
         };

@@ -79,6 +79,10 @@ impl Driver {
             if let Some(action) = shared.state.lock().commands.next(is_lost, is_due) {
                 return action;
             }
+            if matches!(state, AnyState::Recycled(_)) && shared.endpoint.server().has_subscribers()
+            {
+                return Action::Wake;
+            }
             let unproven = match &*state {
                 AnyState::Connected(connected) if !is_proven => Some(connected.handle()),
                 _ => None,

@@ -1,4 +1,8 @@
 //! Serves many hosts on Streamable HTTP.
+//!
+//! `access` checks a request's token and origin, and `headers` that its headers agree with its
+//! message. `sessions` finds the host that sent it. The message then goes the way of any other, and
+//! `response` turns what that host's outbox holds into a JSON body or an event stream.
 
 mod access;
 mod headers;

@@ -141,7 +141,7 @@ pub(crate) fn check_recycling(script: &[u8]) {
             &state,
             &mut liveness,
             &mut occupancy,
-            Awaited { open_tasks: tasks, host: false },
+            Awaited { open_tasks: tasks, ..Awaited::default() },
             at(now),
         );
         let due_at = (used_at + 2).min(3);

@@ -508,7 +508,7 @@ fn review_at(
     second: u64,
 ) -> Review {
     let state = Connecting::new(Policy::new(), at(0)).established((), at(0)).prove();
-    review(&state, liveness, occupancy, Awaited { open_tasks: 0, host }, at(second))
+    review(&state, liveness, occupancy, Awaited { host, ..Awaited::default() }, at(second))
 }
 
 #[test]

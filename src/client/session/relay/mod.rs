@@ -108,6 +108,19 @@ impl Drop for EndOnDrop<'_> {
     }
 }
 
+/// Whether this `subscriptions/listen` names any resource.
+pub(crate) fn listens_for_resources(listen: &RawMessage) -> bool {
+    listen.param(&["notifications", "resourceSubscriptions"]).is_some_and(|it| it != "[]")
+}
+
+impl Relay {
+    /// Whether a host has a `subscriptions/listen` open that names a resource.
+    pub(super) fn has_subscribers(&self) -> bool {
+        let listens = Vec::from_iter(self.history.lock().listens.iter().filter_map(Weak::upgrade));
+        listens.iter().any(|it| it.is_awaited() && listens_for_resources(&it.message))
+    }
+}
+
 impl History {
     fn add_listen(&mut self, request: &Arc<Relayed>) {
         self.listens.retain(|it| it.upgrade().is_some_and(|it| it.is_awaited()));

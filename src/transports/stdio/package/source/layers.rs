@@ -36,7 +36,7 @@ pub(crate) fn gather(call: &Call, plan: &LaunchPlan) -> Sources {
         (_, "yarn") => layers.yarn(),
         (_, "bun" | "bunx") => layers.bun(),
         (Launcher::Dlx | Launcher::DlxBy(_), _) => layers.npm(&["pnpm_config_", "npm_config_"]),
-        _ => layers.npm(&["npm_config_"]),
+        (Launcher::Npx | Launcher::Npm | Launcher::Containers, _) => layers.npm(&["npm_config_"]),
     }
     layers.sources
 }
