@@ -17,7 +17,7 @@ use super::{
     profile::{read_log_level, unsupported_revision},
     routing::{LIST_CAPABILITIES, Route, View, route},
     suspended::{self, Subject},
-    translate::{declaring_list_changes, greeting, joined},
+    translate::{declaring_list_changes, joined, opening_result},
     upstream::Upstream,
     upstreams::Target,
     waiter::Waiter,
@@ -234,7 +234,7 @@ impl Request {
             .await;
             let infos =
                 targets.iter().filter_map(|it| Some((&*it.upstream.name, it.upstream.info()?)));
-            return Ok(greeting(&joined(infos, profile), revision));
+            return Ok(opening_result(&joined(infos, profile), revision));
         };
         let info = tokio::select! {
             biased;
@@ -247,7 +247,7 @@ impl Request {
             revision.is_stateless() && profile.declares("roots") && upstream.has_handshake();
         match lacks_roots && upstream.is_own() {
             true => Err(needs_handshake()),
-            false => Ok(greeting(&info, revision)),
+            false => Ok(opening_result(&info, revision)),
         }
     }
 

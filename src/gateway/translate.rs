@@ -1,5 +1,5 @@
-//! What the gateway itself tells a host: the greeting, failures, and outcomes in the form of the
-//! host's own revision.
+//! What the gateway itself tells a host: its `initialize` result, failures, and outcomes in the
+//! form of the host's own revision.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -25,24 +25,24 @@ const DELIVERY_KEY: &str = "mcp-tether/delivery";
 const URL_KEY: &str = "required-url-";
 
 /// The result of `initialize` or `server/discover`, from what a server or [`joined`] says.
-pub(super) fn greeting(said: &RawValue, revision: Revision) -> LazyRaw {
-    let mut greeting = Members::of(Some(said.get()));
-    let mut meta = greeting.take_object("_meta");
-    let info = meta.take(meta_key::SERVER_INFO).or(greeting.take("serverInfo"));
+pub(super) fn opening_result(said: &RawValue, revision: Revision) -> LazyRaw {
+    let mut result = Members::of(Some(said.get()));
+    let mut meta = result.take_object("_meta");
+    let info = meta.take(meta_key::SERVER_INFO).or(result.take("serverInfo"));
     let info = info.unwrap_or_else(own_info);
-    let capabilities = greeting.take("capabilities").unwrap_or_else(every_capability);
-    greeting.set("capabilities", &through_the_gateway(&capabilities));
+    let capabilities = result.take("capabilities").unwrap_or_else(every_capability);
+    result.set("capabilities", &through_the_gateway(&capabilities));
     let of_an_era = ["protocolVersion", "supportedVersions", "resultType", "ttlMs", "cacheScope"];
-    greeting.retain(|key| !of_an_era.contains(&key));
+    result.retain(|key| !of_an_era.contains(&key));
     if revision.is_stateless() {
-        greeting.set("supportedVersions", &revision_names(|_| true));
+        result.set("supportedVersions", &revision_names(|_| true));
         meta.set(meta_key::SERVER_INFO, &info);
     } else {
-        greeting.set("protocolVersion", &revision.as_str());
-        greeting.set("serverInfo", &info);
+        result.set("protocolVersion", &revision.as_str());
+        result.set("serverInfo", &info);
     }
-    greeting.set_object("_meta", &meta);
-    json::raw(&greeting).into()
+    result.set_object("_meta", &meta);
+    json::raw(&result).into()
 }
 
 /// What several servers say together. It has every capability, since a later server may have any.
