@@ -122,8 +122,9 @@ impl OAuthContext {
         post: Option<&Post>,
     ) -> Result<Response, Failure> {
         for _ in 0..=MAX_REDIRECTS {
-            let response =
-                self.send(&url, post).await.map_err(|error| self.network_failure(role, error))?;
+            // Boxed, or the futures of a login outgrow the stack of a main thread on Windows.
+            let response = Box::pin(self.send(&url, post)).await;
+            let response = response.map_err(|error| self.network_failure(role, error))?;
             let location = response.headers.get(LOCATION).and_then(|value| value.to_str().ok());
             let next = location
                 .filter(|_| response.status.is_redirection())
@@ -161,7 +162,7 @@ impl OAuthContext {
                 if error.kind() == net::ErrorKind::PrivateAddress
                     && self.client.farthest().is_none() =>
             {
-                _ = self.probe_for_challenge().await;
+                _ = Box::pin(self.probe_for_challenge()).await;
                 client().send(request).await
             }
             sent => sent,
