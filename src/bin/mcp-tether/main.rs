@@ -56,7 +56,8 @@ fn main() -> ExitCode {
     let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
             let outcome = runtime.block_on(async {
-                let outcome = run(cli.action, host, printer, &logger).await;
+                // Boxed, since the main thread has only 1 MiB of stack on Windows.
+                let outcome = Box::pin(run(cli.action, host, printer, &logger)).await;
                 logger.flush().await;
                 outcome
             });
