@@ -124,9 +124,8 @@ fn behind_serve(command: &[String]) -> Option<&[String]> {
 /// The program as it is written, and its arguments. It is empty for a remote server.
 fn command(_server: &Server) -> Vec<String> {
     #[cfg(feature = "stdio")]
-    if let stdio = &_server.settings.stdio
-        && !stdio.command.is_empty()
-    {
+    if !_server.settings.stdio.command.is_empty() {
+        let stdio = &_server.settings.stdio;
         let words = std::iter::once(&stdio.command).chain(&stdio.args);
         return words.map(|word| word.to_string_lossy().into()).collect();
     }
