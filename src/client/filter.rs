@@ -44,7 +44,7 @@ impl Filter {
             return tools.clone();
         }
         self.warn_of_unmatched(server, tools);
-        let is_denied = |tool: &Tool| self.rules.iter().any(|rules| rules.deny(tool.name()));
+        let is_denied = |tool: &Tool| self.is_denied(tool.name());
         if !tools.is_empty() && tools.iter().all(is_denied) && !self.has_warned.swap(true, Relaxed)
         {
             let server = printable(server.into());
@@ -81,7 +81,11 @@ impl Filter {
         let matches = |patterns: &[Pattern]| patterns.iter().any(|pattern| pattern.matches(tool));
         self.include.as_deref().is_none_or(matches)
             && !matches(&self.exclude)
-            && !self.rules.iter().any(|rules| rules.deny(tool))
+            && !self.is_denied(tool)
+    }
+
+    fn is_denied(&self, tool: &str) -> bool {
+        self.rules.iter().any(|rules| rules.deny(tool))
     }
 }
 

@@ -5,6 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use super::claude_code::ClaudeCode;
 use super::document::{Field, Node};
 use super::error::Warning;
+use super::switches::names;
 use crate::settings::{ToolRule, ToolRules, sanitised};
 
 /// opencode's own permissions whose names could pass for `server_tool`.
@@ -27,11 +28,8 @@ enum Naming {
 impl Restrictions {
     /// Adds the rules of a config, or of one of its host's other files.
     pub(super) fn read(&mut self, file: &Node) {
-        let denied = |path: &[&str]| {
-            let names = file.find(path).into_iter().flat_map(Node::items).filter_map(Node::scalar);
-            // A rule with arguments, such as `Bash(rm *)`, is about a built-in tool.
-            names.filter(|name| !name.contains('('))
-        };
+        // A rule with arguments, such as `Bash(rm *)`, is about a built-in tool.
+        let denied = |path: &[&str]| names(file.find(path)).filter(|name| !name.contains('('));
         let claudes = || denied(&["permissions", "deny"]);
         let whole = claudes().filter(|name| name.starts_with("mcp__") && !name.contains('*'));
         self.whole_servers.extend(whole.map(|name| sanitised(&format!("{name}__"))));

@@ -3,8 +3,8 @@
 
 use glob::Pattern;
 
-use super::{Dialect, document::Node, entry, variables::Variables};
-use crate::client::server::Server;
+use super::{Dialect, document::Node, entry, switches::names, variables::Variables};
+use crate::{client::server::Server, settings::wildcards};
 
 /// The lists of all the settings files, merged. Each has the file that it came from.
 #[derive(Default)]
@@ -28,10 +28,10 @@ impl ServerRules {
         self.denied.extend(rules.map(|rule| (rule, file.to_owned())));
     }
 
-    /// Without a `list`, this only closes the door to what no other list allows.
-    pub(super) fn allow(&mut self, list: Option<&Node>, file: &str, variables: &Variables<'_>) {
+    /// A value that is no list has no rules, so it counts as an empty list.
+    pub(super) fn allow(&mut self, list: &Node, file: &str, variables: &Variables<'_>) {
         let (allowed, last_file) = self.allowed.get_or_insert_default();
-        allowed.extend(list.into_iter().flat_map(|list| rules(list, variables)));
+        allowed.extend(rules(list, variables));
         file.clone_into(last_file);
     }
 
@@ -75,8 +75,7 @@ fn rules(list: &Node, variables: &Variables<'_>) -> impl Iterator<Item = Rule> {
     let expand = move |text: &str| entry::expand(text, Dialect::ClaudeCode, variables);
     list.items().iter().filter_map(move |rule| {
         if let Some(words) = rule.get("serverCommand") {
-            let words = words.items().iter().filter_map(Node::scalar);
-            return Some(Rule::Command(words.map(expand).collect()));
+            return Some(Rule::Command(names(Some(words)).map(expand).collect()));
         }
         let Some(url) = rule.get("serverUrl").and_then(Node::scalar).map(expand) else {
             return Some(Rule::Name(rule.get("serverName")?.scalar()?.to_owned()));
@@ -110,9 +109,7 @@ fn split(url: &str) -> (String, &str, &str) {
 
 /// A pattern in which only `*` is special.
 fn wildcard(text: &str) -> Option<Pattern> {
-    let mut characters = Vec::from_iter(text.chars());
-    characters.dedup_by(|one, other| *one == '*' && *other == '*');
-    Pattern::new(&Pattern::escape(&String::from_iter(characters)).replace("[*]", "*")).ok()
+    wildcards(&Pattern::escape(text).replace("[*]", "*"))
 }
 
 /// The server's own command, in an entry that `wrap` has edited.

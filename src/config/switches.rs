@@ -170,11 +170,7 @@ impl Switches {
             if let Some(list) = file.root.get("allowedMcpServers")
                 && (index >= first_managed || (!is_locked && list.is_list()))
             {
-                self.server_rules.allow(
-                    Some(list).filter(|it| it.is_list()),
-                    &file.shown,
-                    variables,
-                );
+                self.server_rules.allow(list, &file.shown, variables);
             }
         }
         let last_word = claude.plugin.as_ref().and_then(|plugin| {
@@ -260,7 +256,7 @@ fn items(list: Option<&Node>) -> impl Iterator<Item = &Node> {
     list.into_iter().flat_map(Node::items)
 }
 
-fn names(list: Option<&Node>) -> impl Iterator<Item = &str> {
+pub(super) fn names(list: Option<&Node>) -> impl Iterator<Item = &str> {
     items(list).filter_map(Node::scalar)
 }
 

@@ -17,7 +17,7 @@ mod tool_rules;
 pub use common::ProtocolMode;
 pub(crate) use common::Settings;
 pub use identity::Identity;
-pub(crate) use tool_rules::{ToolRule, ToolRules, sanitised};
+pub(crate) use tool_rules::{ToolRule, ToolRules, sanitised, wildcards};
 
 /// The variables in which Claude Code tells a server its project, and its plugin's root and data.
 /// They are neither secret nor part of the identity.

@@ -24,9 +24,7 @@ impl ToolRule {
     /// `pattern` may have the wildcards `*` and `?`.
     pub fn new(pattern: &str, denies: bool) -> Option<Self> {
         let keep = |it| if "*?".contains(it) { it } else { sanitised_character(it) };
-        let mut glob = Vec::from_iter(pattern.chars().map(keep));
-        glob.dedup_by(|one, other| *one == '*' && *other == '*');
-        Some(Self { pattern: Pattern::new(&String::from_iter(glob)).ok()?, denies })
+        Some(Self { pattern: wildcards(&String::from_iter(pattern.chars().map(keep)))?, denies })
     }
 }
 
@@ -48,6 +46,13 @@ impl ToolRules {
             self.rules.iter().rfind(|rule| rule.pattern.matches(&name)).is_some_and(|it| it.denies)
         })
     }
+}
+
+/// A glob in which several `*` in a row mean what one does. `Pattern` reads `**` as directories.
+pub(crate) fn wildcards(glob: &str) -> Option<Pattern> {
+    let mut characters = Vec::from_iter(glob.chars());
+    characters.dedup_by(|one, other| *one == '*' && *other == '*');
+    Pattern::new(&String::from_iter(characters)).ok()
 }
 
 /// Hosts replace the characters that a model's API refuses in a tool's name.
